@@ -1,0 +1,20 @@
+const source = '<rootDir>/libs/redis-lock/src';
+
+export default {
+  roots: ['libs', 'apps', 'test'],
+  testMatch: ['**/*.spec.ts'],
+  modulePathIgnorePatterns: ['/dist/', '/test/package/fixtures/'],
+  extensionsToTreatAsEsm: ['.ts'],
+  transform: { '\\.ts$': ['ts-jest', { useESM: true }] },
+  moduleNameMapper: {
+    '^(\\.{1,2}/.*)\\.js$': '$1',
+    '^nest-distributed-lock$': `${source}/index.ts`,
+    '^nest-distributed-lock/(.*)$': ['', 'stores/', 'telemetry/', 'nest/'].map(
+      (folder) => `${source}/${folder}$1/index.ts`,
+    ),
+  },
+  testTimeout: 60_000,
+  // Suites start real servers and hold them to deadlines, so they do not share the machine.
+  maxWorkers: 1,
+  workerIdleMemoryLimit: '1GB',
+};

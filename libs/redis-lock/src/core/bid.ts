@@ -1,0 +1,151 @@
+import { Alarm, now } from './alarm-clock.js';
+import type { Gateway } from './gateway.js';
+import { isUsable, Lease } from './lease.js';
+import type { Line, LineWaiter } from './line.js';
+import { BUSY, Miss, TOO_SLOW } from './miss.js';
+import { Release } from './release.js';
+import { StoreRequest } from './store-request.js';
+import type { Claim, Grant, LockMode, Refusal } from './store.js';
+
+/** A line's claim on its key. It asks the store until it is granted, refused or withdrawn. */
+export class Bid extends Alarm implements Claim {
+  readonly key: string;
+  readonly owner: string;
+  readonly ttl: number;
+  readonly mode: LockMode;
+  readonly queue: boolean;
+  /** Whom the grant goes to. Undefined once the bid is granted or withdrawn. */
+  waiter: LineWaiter | undefined;
+  /** Waiters out of time, whom the next answer settles. */
+  overdue: LineWaiter[] | undefined;
+  readonly #line: Line;
+  #lease: Lease | undefined;
+  #asking = false;
+  #wokenWhileAsking = false;
+  /** Whether the store may have a key or a place for this bid. */
+  #inStore = false;
+  #refusedAt = -Infinity;
+  #askAgainAt = Infinity;
+
+  constructor(line: Line, waiter: LineWaiter) {
+    super();
+    const { settings } = waiter.wish.call;
+    this.#line = line;
+    this.waiter = waiter;
+    this.key = line.key;
+    this.owner = line.gateway.owners.next(settings.name);
+    this.ttl = settings.ttl;
+    this.mode = settings.mode;
+    this.queue = waiter.wish.deadline > 0;
+  }
+
+  /** Makes sure that an answer is on its way. */
+  ask(): void {
+    if (this.#asking || !this.waiter) return;
+    this.#asking = true;
+    this.#wokenWhileAsking = false;
+    this.#line.gateway.clock.clear(this);
+    new Acquisition(this.#line.gateway, this).start();
+  }
+
+  ring(): void {
+    this.ask();
+  }
+
+  /** The bid is now the line's oldest, so it is the one to keep asking. */
+  lead(): void {
+    if (!this.#asking) this.#line.gateway.clock.set(this, this.#askAgainAt);
+  }
+
+  wake(grant?: Grant): void {
+    if (!this.waiter) return;
+    if (this.#asking) this.#wokenWhileAsking = true;
+    else if (!grant || !this.#accept(grant, this.#refusedAt, true)) this.ask();
+  }
+
+  verify(): void {
+    if (this.#lease) this.#lease.renewNow();
+    else this.wake();
+  }
+
+  revoke(): void {
+    if (this.#lease) this.#lease.lose('revoked');
+    else this.wake();
+  }
+
+  withdraw(): void {
+    this.waiter = undefined;
+    this.#line.gateway.clock.clear(this);
+    if (!this.#asking) this.#cleanUp();
+  }
+
+  answered(answer: Grant | Refusal, sentAt: number, inDoubt: boolean): void {
+    this.#asking = false;
+    this.#inStore = answer.granted || this.queue || inDoubt;
+    if (!this.waiter) return this.#cleanUp();
+    if (answer.granted) {
+      if (this.#accept(answer, sentAt, false)) return;
+      this.#line.refused(this, TOO_SLOW);
+      return this.ask();
+    }
+    this.#refusedAt = sentAt;
+    const { retryDelay } = this.waiter.wish.call.settings;
+    const leads = !answer.keptByOldest || !this.waiter.previous;
+    this.#askAgainAt = now() + (answer.retryIn ?? retryDelay * (0.5 + Math.random()));
+    if (leads) this.lead();
+    this.#line.refused(this, answer.closed ? new Miss('unavailable', answer.closed) : BUSY);
+    if (this.#wokenWhileAsking) this.ask();
+  }
+
+  failed(error: unknown, inDoubt: boolean): void {
+    this.#asking = false;
+    this.#inStore ||= inDoubt;
+    if (this.waiter) this.#line.failed(error);
+    else this.#cleanUp();
+  }
+
+  #accept(grant: Grant, since: number, pushed: boolean): boolean {
+    const length = Math.min(grant.validFor ?? this.ttl, this.ttl);
+    const time = now();
+    if (!isUsable(since, length, time) || this.#line.supersedes(this, grant)) return false;
+    this.#line.gateway.clock.clear(this);
+    this.#lease = new Lease(this.#line.gateway, this, grant, { since, length, pushed, time });
+    this.#line.granted(this, this.#lease);
+    return true;
+  }
+
+  #cleanUp(): void {
+    if (this.#inStore) new Release(this.#line.gateway, this).start();
+  }
+}
+
+class Acquisition extends StoreRequest<Grant | Refusal> {
+  readonly #gateway: Gateway;
+  readonly #bid: Bid;
+
+  constructor(gateway: Gateway, bid: Bid) {
+    super(gateway, 'acquire');
+    this.#gateway = gateway;
+    this.#bid = bid;
+  }
+
+  protected override get wanted(): boolean {
+    return this.#bid.waiter !== undefined;
+  }
+
+  protected send(): Promise<Grant | Refusal> {
+    return this.#gateway.store.acquire(this.#bid);
+  }
+
+  protected onReply(answer: Grant | Refusal): void {
+    this.#bid.answered(answer, this.sentAt, this.inDoubt);
+  }
+
+  protected onFailure(error: unknown): void {
+    this.#bid.failed(error, this.inDoubt);
+  }
+
+  protected override onLateEnd(): void {
+    new Release(this.#gateway, this.#bid).start();
+  }
+}

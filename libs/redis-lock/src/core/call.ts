@@ -1,0 +1,119 @@
+import { now } from './alarm-clock.js';
+import { LockBusyError, LockLostError, LockUnavailableError, messageOf } from './errors.js';
+import type { CallProgress, LossReason } from './events.js';
+import type { Gateway } from './gateway.js';
+import type { Miss } from './miss.js';
+import { openScope } from './scope.js';
+import type { Scope } from './scope.js';
+import type { Settings } from './settings.js';
+import { show } from './values.js';
+import type { Wish } from './wait-queue.js';
+
+const LOSS_TEXT: Record<LossReason, string> = {
+  expired: 'its lease ran out',
+  revoked: 'the store no longer has it for this holder',
+  maxHold: 'it was held for longer than maxHold',
+  shutdown: 'the app shut down while it was held',
+};
+
+/** One use of a lock, from the request to the release, and what is said about it. */
+export class Call implements Wish {
+  readonly id: number;
+  readonly gateway: Gateway;
+  readonly settings: Settings;
+  readonly keys: readonly string[];
+  /** The lock whose body made this call. */
+  readonly outer: Scope | undefined = openScope();
+  readonly startedAt = now();
+  /** When the wait ends; 0 for a single attempt. */
+  readonly deadline: number;
+  enteredAt = Infinity;
+  /** False for `acquire`, where nothing tells when the caller's work ends. */
+  hasBody = false;
+  #lossReported = false;
+  #longHoldReported = false;
+
+  constructor(id: number, gateway: Gateway, settings: Settings, keys: readonly string[]) {
+    this.id = id;
+    this.gateway = gateway;
+    this.settings = settings;
+    this.keys = keys;
+    this.deadline = settings.wait && this.startedAt + settings.wait;
+  }
+
+  get call(): Call {
+    return this;
+  }
+
+  get signal(): AbortSignal | undefined {
+    return this.settings.signal;
+  }
+
+  get observed(): boolean {
+    return this.gateway.reporter.observed;
+  }
+
+  /** How messages name the call. */
+  get subject(): string {
+    const others = this.keys.length > 1 ? ` and ${this.keys.length - 1} more` : '';
+    return `The lock ${show(this.keys[0])}${others} (${this.settings.name})`;
+  }
+
+  emit(progress: CallProgress): void {
+    const { name, mode, ttl, watchdog } = this.settings;
+    const { id: callId, keys, gateway } = this;
+    const store = gateway.label;
+    gateway.reporter.emit({
+      callId,
+      key: keys[0]!,
+      keys,
+      name,
+      store,
+      mode,
+      ttl,
+      watchdog,
+      ...progress,
+    });
+  }
+
+  /** Logs what happened to the lock. Repeats of one topic under one name are folded. */
+  log(level: 'warn' | 'error', topic: string, text: string): void {
+    this.gateway.reporter.log(level, `${this.subject} ${text}`, `${topic} ${this.settings.name}`);
+  }
+
+  reportMiss({ outcome, cause }: Miss): void {
+    if (!this.observed) return;
+    const waitMs = now() - this.startedAt;
+    if (outcome === 'unavailable') this.emit({ type: outcome, waitMs, error: cause });
+    else this.emit({ type: outcome, waitMs });
+  }
+
+  reportLoss(reason: LossReason): void {
+    if (this.#lossReported) return;
+    this.#lossReported = true;
+    this.log('error', reason, `was lost: ${LOSS_TEXT[reason]}`);
+    if (this.observed) this.emit({ type: 'lost', holdMs: now() - this.enteredAt, reason });
+  }
+
+  reportLongHold(): void {
+    if (this.#longHoldReported) return;
+    this.#longHoldReported = true;
+    const holdMs = now() - this.enteredAt;
+    this.log('warn', 'longHold', `has been held for ${Math.round(holdMs)} ms`);
+    if (this.observed) this.emit({ type: 'longHold', holdMs });
+  }
+
+  errorFor({ outcome, cause }: Miss): unknown {
+    if (outcome === 'cancelled') return cause;
+    if (outcome === 'unavailable') {
+      const message = `${this.subject} is unavailable: ${messageOf(cause)}`;
+      return new LockUnavailableError(message, typeof cause === 'string' ? {} : { cause });
+    }
+    const detail = cause ? messageOf(cause) : `waited ${this.settings.wait} ms`;
+    return new LockBusyError(`${this.subject} is busy: ${detail}`);
+  }
+
+  lostError(reason: LossReason, outcome?: { result?: unknown; cause?: unknown }): LockLostError {
+    return new LockLostError(`${this.subject} was lost: ${LOSS_TEXT[reason]}`, outcome);
+  }
+}

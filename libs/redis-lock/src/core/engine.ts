@@ -1,0 +1,228 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { types } from 'node:util';
+import { isObservable } from 'rxjs';
+import { AlarmClock, now } from './alarm-clock.js';
+import { Call } from './call.js';
+import { LockUsageError } from './errors.js';
+import type { LockBusyError } from './errors.js';
+import { gather, toShare } from './gather.js';
+import type { Gathered } from './gather.js';
+import { HeldLock } from './held-lock.js';
+import type { Lock } from './lock.js';
+import { CLOSING, Miss, TOO_SLOW } from './miss.js';
+import type { LockOptions } from './options.js';
+import { Owners } from './owner.js';
+import { Reporter } from './reporter.js';
+import type { LockLogger } from './reporter.js';
+import { enterScope, leaveScope } from './scope.js';
+import { applyOptions, BUILT_IN_SETTINGS, readPrefix } from './settings.js';
+import type { Settings } from './settings.js';
+import { StoreSet } from './store-set.js';
+import type { LockStore } from './store.js';
+import { asGiven, duration, readOptions } from './values.js';
+import type { Duration } from './values.js';
+
+/** What an app sets once for all of its locks. */
+export interface EngineOptions {
+  /** Where locks live. */
+  store: LockStore;
+  /** More stores, which a lock chooses with `store: '<name>'`. */
+  stores?: Record<string, LockStore>;
+  /** Put before every key. `'lock:'` by default. */
+  prefix?: string;
+  /** The options of every lock that does not set its own. */
+  defaults?: LockOptions;
+  /** The deadline of each request to a store. 2 s by default. */
+  storeTimeout?: Duration;
+  /** How long holders get to end when the app shuts down. 10 s by default. */
+  shutdownTimeout?: Duration;
+}
+
+export const ENGINE_READERS = {
+  store: asGiven<LockStore>(),
+  stores: asGiven<Record<string, LockStore>>(),
+  prefix: readPrefix,
+  defaults: asGiven<LockOptions>(),
+  storeTimeout: duration(10),
+  shutdownTimeout: duration(0),
+};
+
+const DRAIN_CHECK_INTERVAL = 5;
+const LAZY_RESULT =
+  'The body returned an Observable or an async generator, whose work would run after the ' +
+  'release. Return a promise, or give the decorator observable: true for an Observable';
+
+function isLazy(result: unknown): boolean {
+  if (typeof result !== 'object' || result === null) return false;
+  return (
+    isObservable(result) || (Symbol.asyncIterator in result && types.isGeneratorObject(result))
+  );
+}
+
+/** The one path of every call in an app: wait, run, release. */
+export class Engine {
+  readonly reporter: Reporter;
+  readonly stores: StoreSet;
+  readonly defaults: Settings;
+  readonly #shutdownTimeout: number;
+  #calls = 0;
+  #state: 'open' | 'draining' | 'drained' = 'open';
+  #drained: Promise<void> | undefined;
+  #closed: Promise<void> | undefined;
+
+  constructor(options: EngineOptions, logger: LockLogger) {
+    const { store, stores = {}, defaults = {}, ...given } = readOptions(options, ENGINE_READERS);
+    const prefix = given.prefix ?? BUILT_IN_SETTINGS.prefix;
+    this.reporter = new Reporter(logger);
+    this.defaults = applyOptions({ ...BUILT_IN_SETTINGS, prefix }, defaults, 'defaults.');
+    this.#shutdownTimeout = given.shutdownTimeout ?? 10_000;
+    const timeout = given.storeTimeout ?? 2000;
+    const app = { clock: new AlarmClock(), reporter: this.reporter, owners: new Owners(), timeout };
+    this.stores = new StoreSet(app, store!, stores);
+    this.stores.check(this.defaults);
+  }
+
+  /** Connects the stores. Call it once, before any lock. */
+  async open(): Promise<void> {
+    try {
+      await this.stores.open(this.defaults);
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  /** Checks a call's options, and completes them from `base`. */
+  settingsFor(options: unknown, base: Settings = this.defaults): Settings {
+    if (options === undefined) return base;
+    const settings = applyOptions(base, options);
+    this.stores.check(settings);
+    return settings;
+  }
+
+  /** Logs a usage error, since Nest logs no `HttpException`, and names the method in it. */
+  misuse(error: unknown, name?: unknown): unknown {
+    if (!(error instanceof LockUsageError)) return error;
+    const method = typeof name === 'string' ? name : undefined;
+    if (method && !error.message.includes(method)) error.message = `${method}: ${error.message}`;
+    this.reporter.log('error', error.message, `misuse ${method ?? error.message.slice(0, 24)}`);
+    return error;
+  }
+
+  /** Runs a body under the lock. The keys come from `toKey` or `toKeys`. */
+  async run(settings: Settings, keys: string[], body: (lock: Lock) => unknown): Promise<unknown> {
+    const call = this.#call(settings, keys);
+    call.hasBody = true;
+    let lock: HeldLock | Miss | undefined;
+    // The body starts in the same tick as the check of its lease.
+    do lock = this.#begin(call, await this.#gather(call));
+    while (!lock);
+    if (lock instanceof Miss) {
+      const error = call.errorFor(lock);
+      if (lock.outcome === 'busy' && settings.onBusy)
+        return settings.onBusy(error as LockBusyError);
+      throw error;
+    }
+    let outcome: unknown;
+    let threw = false;
+    try {
+      outcome = await enterScope(lock, body);
+      if (isLazy(outcome)) throw this.misuse(new LockUsageError(LAZY_RESULT), settings.name);
+    } catch (error) {
+      outcome = error;
+      threw = true;
+    }
+    leaveScope();
+    const releasing = lock.end();
+    if (releasing) await releasing;
+    const loss = lock.verdict();
+    if (loss) throw call.lostError(loss, threw ? { cause: outcome } : { result: outcome });
+    if (threw) throw outcome;
+    return outcome;
+  }
+
+  /** Takes a lock that the caller releases. */
+  async take(settings: Settings, key: string, nullWhenBusy: boolean): Promise<Lock | null> {
+    const call = this.#call(settings, [key]);
+    let lock: HeldLock | Miss | undefined;
+    do lock = this.#begin(call, await this.#gather(call));
+    while (!lock);
+    if (!(lock instanceof Miss)) return lock;
+    if (nullWhenBusy && lock.outcome === 'busy') return null;
+    throw call.errorFor(lock);
+  }
+
+  drain(): Promise<void> {
+    return (this.#drained ??= this.#drain());
+  }
+
+  /** Drains, then closes the stores. */
+  close(): Promise<void> {
+    return (this.#closed ??= this.drain().then(async () => {
+      await this.stores.close();
+      this.reporter.complete();
+    }));
+  }
+
+  #call(settings: Settings, keys: string[]): Call {
+    if (keys.length > 1 && settings.permits > 1) {
+      throw this.misuse(new LockUsageError('permits needs a single key'), settings.name);
+    }
+    const call = new Call(++this.#calls, this.stores.gatewayFor(settings.store), settings, keys);
+    if (call.observed) call.emit({ type: 'requested' });
+    return call;
+  }
+
+  #gather(call: Call): Promise<Gathered> {
+    if (this.#refuses(call)) return Promise.resolve(CLOSING);
+    try {
+      return gather(call);
+    } catch (error) {
+      // A refusal ends the call's events as a cancellation does, and rejects with its cause.
+      return Promise.resolve(new Miss('cancelled', this.misuse(error, call.settings.name)));
+    }
+  }
+
+  /** While draining, a holder may still take the locks that it needs to finish. */
+  #refuses(call: Call): boolean {
+    return this.#state !== 'open' && (this.#state === 'drained' || !call.outer?.open);
+  }
+
+  /** Gives undefined when a lease died on the way here and there is time to try again. */
+  #begin(call: Call, gathered: Gathered): HeldLock | Miss | undefined {
+    let miss = gathered;
+    if (!(miss instanceof Miss)) {
+      const lock = new HeldLock(call, Array.isArray(miss) ? miss : [toShare(call, miss)]);
+      const { signal } = call;
+      if (!signal?.aborted && this.#state !== 'drained' && lock.begin()) return lock;
+      void lock.end();
+      if (!signal?.aborted && now() < call.deadline) return undefined;
+      miss = signal?.aborted ? new Miss('cancelled', signal.reason) : TOO_SLOW;
+    }
+    call.reportMiss(miss);
+    return miss;
+  }
+
+  async #drain(): Promise<void> {
+    const { gateways } = this.stores;
+    const deadline = now() + this.#shutdownTimeout;
+    this.#state = 'draining';
+    const dismissWaiters = (): void => {
+      for (const { pools, lines } of gateways) {
+        for (const queue of [...pools.values(), ...lines.values()]) {
+          queue.dismiss(CLOSING, (call) => this.#refuses(call));
+        }
+      }
+    };
+    dismissWaiters();
+    while (now() < deadline && gateways.some(({ lines }) => lines.size > 0)) {
+      await sleep(DRAIN_CHECK_INTERVAL);
+    }
+    this.#state = 'drained';
+    dismissWaiters();
+    for (const { lines } of gateways) {
+      for (const line of [...lines.values()]) for (const hold of line.holds) hold.lose('shutdown');
+    }
+    while (gateways.some(({ inFlight }) => inFlight > 0)) await sleep(DRAIN_CHECK_INTERVAL);
+  }
+}

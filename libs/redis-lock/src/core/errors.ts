@@ -1,0 +1,80 @@
+import { HttpException } from '@nestjs/common';
+
+/** The stable name of each kind of failure. */
+export type LockErrorCode = 'LOCK_BUSY' | 'LOCK_UNAVAILABLE' | 'LOCK_LOST' | 'LOCK_USAGE';
+
+/** What a client may see: no key, owner or address. */
+const PUBLIC_MESSAGES: Record<LockErrorCode, string> = {
+  LOCK_BUSY: 'The resource is busy. Try again shortly.',
+  LOCK_UNAVAILABLE: 'Locking is unavailable. Try again shortly.',
+  LOCK_LOST: 'The lock was lost while the operation ran. It may have taken effect.',
+  LOCK_USAGE: 'The lock request is not valid.',
+};
+
+const BRAND = Symbol.for('nest-distributed-lock.error');
+
+/** The base of every error that this library throws. */
+export abstract class LockError extends HttpException {
+  static readonly code?: LockErrorCode;
+  readonly code: LockErrorCode;
+
+  protected constructor(code: LockErrorCode, status: number, message: string, cause: unknown) {
+    super({ statusCode: status, code, message: PUBLIC_MESSAGES[code] }, status, { cause });
+    this.code = code;
+    this.message = message;
+    Object.defineProperty(this, BRAND, { value: code });
+  }
+
+  /** Goes by the code, since the ESM and CommonJS builds can both be loaded in one process. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    const code = (value as { [BRAND]?: LockErrorCode } | null | undefined)?.[BRAND];
+    return code !== undefined && (this.code === undefined || this.code === code);
+  }
+}
+
+/** Someone else held the lock for the whole wait. The body did not run. */
+export class LockBusyError extends LockError {
+  static override readonly code = 'LOCK_BUSY';
+
+  constructor(message: string) {
+    super('LOCK_BUSY', 409, message, undefined);
+  }
+}
+
+/** The store is down, slow, unsafe or closing. The body did not run. */
+export class LockUnavailableError extends LockError {
+  static override readonly code = 'LOCK_UNAVAILABLE';
+
+  constructor(message: string, options?: { cause?: unknown }) {
+    super('LOCK_UNAVAILABLE', 503, message, options?.cause);
+  }
+}
+
+/** The body ran, but not under the lock throughout. If it threw, its error is the `cause`. */
+export class LockLostError extends LockError {
+  static override readonly code = 'LOCK_LOST';
+  /** What the body returned. */
+  readonly result: unknown;
+
+  constructor(message: string, options?: { result?: unknown; cause?: unknown }) {
+    super('LOCK_LOST', 500, message, options?.cause);
+    // Hidden from loggers, which print every enumerable property of an error.
+    Object.defineProperty(this, 'result', { value: options?.result, enumerable: false });
+  }
+}
+
+/** A bad key or option, or a missing module. The body did not run. */
+export class LockUsageError extends LockError {
+  static override readonly code = 'LOCK_USAGE';
+
+  constructor(message: string, options?: { cause?: unknown; status?: 400 | 500 }) {
+    super('LOCK_USAGE', options?.status ?? 500, message, options?.cause);
+  }
+}
+
+/** The message of whatever was thrown. */
+export function messageOf(error: unknown): string {
+  const { message, code } = (error ?? {}) as { message?: string; code?: string };
+  // A failed connection to a name with several addresses has a code and an empty message.
+  return message || code || String(error);
+}

@@ -1,0 +1,117 @@
+import { LockUnavailableError, messageOf } from './errors.js';
+import type { StoreOperation } from './events.js';
+import type { Gateway } from './gateway.js';
+import { MAX_KEYS, slotKey } from './keys.js';
+import { parseOwner } from './owner.js';
+import type { OwnerDetails } from './owner.js';
+import { PromisedRequest } from './store-request.js';
+import type { KeyState, ListRequest, LockMode } from './store.js';
+
+/** Someone who holds or awaits a lock. The owner's details are absent for another library's lock. */
+export interface WaiterInfo extends Partial<OwnerDetails> {
+  /** The value in the store. */
+  readonly owner: string;
+  readonly mode: LockMode;
+  readonly slot: number;
+}
+
+export interface HolderInfo extends WaiterInfo {
+  /** The token of the grant. Under local hand-off, the running turn's may be up to 15 higher. */
+  readonly fencingToken?: number;
+  /** Milliseconds since the grant. */
+  readonly age?: number;
+  /** Milliseconds until the lease ends, unless it is renewed. */
+  readonly expiresIn?: number;
+}
+
+export interface LockInfo {
+  readonly key: string;
+  readonly held: boolean;
+  readonly holders: HolderInfo[];
+  /** The places in the store's queue. Ordinary callers in one process share one place. */
+  readonly waiters: WaiterInfo[];
+}
+
+export interface LockPage {
+  readonly locks: LockInfo[];
+  /** Pass it back for the next page. Absent on the last. A page before that may be empty. */
+  readonly cursor?: string;
+}
+
+/** Looks at the keys under one prefix of one store, for operators. */
+export class Inspector {
+  readonly #gateway: Gateway;
+  readonly #prefix: string;
+
+  constructor(gateway: Gateway, prefix: string) {
+    this.#gateway = gateway;
+    this.#prefix = prefix;
+  }
+
+  /** Without `permits`, the store is searched for the key's slots. */
+  async inspect(key: string, permits: number | undefined): Promise<LockInfo> {
+    const slots = await this.#slotsOf(key, permits);
+    const infos = await Promise.all(slots.map((slot) => this.#inspectSlot(key, slot)));
+    const holders = infos.flatMap((info) => info.holders);
+    return { key, held: holders.length > 0, holders, waiters: infos.flatMap((i) => i.waiters) };
+  }
+
+  async list(prefix: string, limit: number, cursor: string | undefined): Promise<LockPage> {
+    const page = await this.#list({ prefix: this.#prefix + prefix, limit, cursor });
+    const keys = page.keys.map((storeKey) => storeKey.slice(this.#prefix.length));
+    const locks = await Promise.all(keys.map((key) => this.#inspectSlot(key, 0)));
+    return { locks: locks.filter((lock) => lock.held), cursor: page.cursor };
+  }
+
+  forceRelease(key: string, token: number | undefined): Promise<boolean> {
+    const { store } = this.#gateway;
+    return this.#request('forceRelease', () => store.forceRelease(this.#prefix + key, token));
+  }
+
+  async #slotsOf(key: string, permits: number | undefined): Promise<number[]> {
+    const slots = Array.from({ length: permits ?? MAX_KEYS }, (_, slot) => slot);
+    if (permits) return slots;
+    const storeKey = this.#prefix + key;
+    const among = slots.slice(1).map((slot) => slotKey(storeKey, slot));
+    const held = new Set<string>();
+    let cursor: string | undefined;
+    do {
+      const page = await this.#list({ prefix: `${storeKey}#`, limit: MAX_KEYS, cursor, among });
+      for (const found of page.keys) held.add(found);
+      cursor = page.cursor;
+    } while (cursor !== undefined);
+    return slots.filter((slot) => slot === 0 || held.has(slotKey(storeKey, slot)));
+  }
+
+  #list(request: ListRequest): Promise<{ keys: string[]; cursor?: string }> {
+    return this.#request('list', () => this.#gateway.store.list(request));
+  }
+
+  async #inspectSlot(key: string, slot: number): Promise<LockInfo> {
+    const storeKey = slotKey(this.#prefix + key, slot);
+    const state: KeyState = await this.#request('inspect', () =>
+      this.#gateway.store.inspect(storeKey),
+    );
+    const holders = state.holders.map(({ token, ...holder }) => ({
+      ...holder,
+      ...parseOwner(holder.owner),
+      fencingToken: token,
+      slot,
+    }));
+    const waiters = state.waiters.map((waiter) => ({
+      ...waiter,
+      ...parseOwner(waiter.owner),
+      slot,
+    }));
+    return { key, held: holders.length > 0, holders, waiters };
+  }
+
+  async #request<Reply>(operation: StoreOperation, send: () => Promise<Reply>): Promise<Reply> {
+    try {
+      return (await new PromisedRequest(this.#gateway, operation, send).outcome()).reply;
+    } catch (cause) {
+      const message = `The lock store ${this.#gateway.label} failed to ${operation}`;
+      throw new LockUnavailableError(`${message}: ${messageOf(cause)}`, { cause });
+    }
+  }
+}

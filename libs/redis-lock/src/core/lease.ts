@@ -1,0 +1,193 @@
+import { Alarm, now } from './alarm-clock.js';
+import type { LossReason } from './events.js';
+import type { Gateway } from './gateway.js';
+import type { Hold } from './hold.js';
+import { Release } from './release.js';
+import { PromisedRequest, StoreRequest } from './store-request.js';
+import type { Claim, Grant } from './store.js';
+
+/** The bounds of local hand-off, which keep other processes from waiting long. */
+export const MAX_TURNS = 16;
+const MAX_RUN_MS = 20;
+
+const MAX_RENEWAL_RETRY_DELAY = 200;
+
+/** How much sooner than the store we count a lease as over: clock drift, and a late timer. */
+export function marginOf(length: number): number {
+  return length / 100 + Math.min(length / 10, 100);
+}
+
+/** A grant that is half spent is confirmed before use, or a body could start on a dying lease. */
+export function isUsable(since: number, length: number, time: number): boolean {
+  return time < since + length / 2;
+}
+
+interface Term {
+  /** When the request was sent that the lease is counted from. */
+  readonly since: number;
+  readonly length: number;
+  readonly pushed: boolean;
+  /** When the grant arrived. */
+  readonly time: number;
+}
+
+/** A granted claim: its deadline on our clock, and the watchdog that moves it. */
+export class Lease extends Alarm {
+  readonly claim: Claim;
+  readonly grantedAt: number;
+  /** The turn that has the lease now. */
+  hold: Hold | undefined;
+  #validUntil = -Infinity;
+  #renewAt = -Infinity;
+  /** Renew until the store's lease reaches this time. */
+  #wantedUntil = Infinity;
+  #storedUntil = -Infinity;
+  #nextToken: number;
+  #turnsLeft: number;
+  #ended = false;
+  readonly #gateway: Gateway;
+  /** A pushed or short grant is topped up to the ttl even without the watchdog. */
+  readonly #short: boolean;
+
+  constructor(gateway: Gateway, claim: Claim, grant: Grant, term: Term) {
+    super();
+    this.#gateway = gateway;
+    this.claim = claim;
+    this.grantedAt = term.time;
+    this.#nextToken = grant.token;
+    this.#turnsLeft = Math.min(grant.tokens ?? 1, MAX_TURNS);
+    this.#short = term.pushed || term.length < claim.ttl;
+    this.#prolong(term.since, term.length);
+  }
+
+  /** When local hand-off stops. */
+  get runEndsAt(): number {
+    return this.#turnsLeft > 0 && !this.#ended ? this.grantedAt + MAX_RUN_MS : -Infinity;
+  }
+
+  takeToken(): number {
+    this.#turnsLeft--;
+    return this.#nextToken++;
+  }
+
+  /** Reads the clock, so it is right even when the event loop kept the alarm from ringing. */
+  checkAt(time: number): void {
+    if (time >= this.#validUntil) this.lose('expired');
+  }
+
+  /** Starts a turn. Without the watchdog, the turn gets one ttl and no more. */
+  beginTurn(time: number, watchdog: boolean): void {
+    const stale = this.#short || time - this.grantedAt > MAX_RUN_MS;
+    const wantedUntil = watchdog ? Infinity : stale ? time + this.claim.ttl : -Infinity;
+    if (wantedUntil === this.#wantedUntil) return;
+    this.#wantedUntil = wantedUntil;
+    this.#schedule();
+  }
+
+  ring(time: number): void {
+    this.checkAt(time);
+    if (!this.#ended) this.renewNow();
+  }
+
+  renewNow(): void {
+    if (this.#ended) return;
+    const time = now();
+    // A renewal that hangs must not hold back the next one.
+    this.#renewAt = time + Math.min(this.claim.ttl / 3, (this.#validUntil - time) / 2 + 10);
+    this.#schedule();
+    const length = Math.min(this.claim.ttl, Math.max(1, Math.ceil(this.#wantedUntil - time)));
+    new Renewal(this.#gateway, this, length).start();
+  }
+
+  /** Rejects with the store's error. A lock that turns out to be gone is lost instead. */
+  async extend(length: number): Promise<void> {
+    const renew = (): Promise<number> => this.#gateway.store.renew(this.claim, length);
+    const { reply, sentAt } = await new PromisedRequest(this.#gateway, 'renew', renew).outcome();
+    this.renewed(sentAt, Math.min(reply, length));
+    // A store that gives less than was asked is renewed again before that runs out.
+    if (reply < length) this.#wantedUntil = Math.max(this.#wantedUntil, sentAt + length);
+    this.#schedule();
+  }
+
+  renewed(sentAt: number, length: number): void {
+    this.checkAt(now());
+    if (this.#ended) return;
+    if (length <= 0) return this.lose('revoked');
+    this.#prolong(sentAt, length);
+    const call = this.hold?.call;
+    if (call?.observed) call.emit({ type: 'renewed' });
+  }
+
+  renewalFailed(error: unknown): void {
+    if (this.#ended) return;
+    const retryAt = now() + Math.min(this.claim.ttl / 10, MAX_RENEWAL_RETRY_DELAY);
+    this.#renewAt = Math.min(this.#renewAt, retryAt);
+    this.#schedule();
+    const call = this.hold?.call;
+    if (call?.observed) call.emit({ type: 'renewalFailed', error });
+  }
+
+  lose(reason: LossReason): void {
+    if (this.#ended) return;
+    this.stop();
+    this.hold?.lose(reason);
+  }
+
+  /** Stops renewing, and ignores whatever replies are still to come. */
+  stop(): void {
+    this.#ended = true;
+    this.#gateway.clock.clear(this);
+  }
+
+  /** `done` is told whether the key turned out to be gone while the lease was still valid. */
+  release(keepUntil: number, done?: (wasGone: boolean) => void): void {
+    this.stop();
+    const judge = done && ((gone: boolean) => done(gone && now() < this.#validUntil));
+    new Release(this.#gateway, this.claim, keepUntil, judge).start();
+  }
+
+  #prolong(since: number, length: number): void {
+    if (since + length <= this.#storedUntil) return;
+    this.#storedUntil = since + length;
+    this.#validUntil = Math.max(this.#validUntil, since + length - marginOf(length));
+    this.#renewAt =
+      this.#validUntil + marginOf(length) - (Math.min(length, this.claim.ttl) * 2) / 3;
+    this.#schedule();
+  }
+
+  #schedule(): void {
+    if (this.#ended) return;
+    const renews = this.#storedUntil < this.#wantedUntil;
+    this.#gateway.clock.set(this, Math.min(renews ? this.#renewAt : Infinity, this.#validUntil));
+  }
+}
+
+class Renewal extends StoreRequest<number> {
+  readonly #gateway: Gateway;
+  readonly #lease: Lease;
+  readonly #length: number;
+
+  constructor(gateway: Gateway, lease: Lease, length: number) {
+    super(gateway, 'renew');
+    this.#gateway = gateway;
+    this.#lease = lease;
+    this.#length = length;
+  }
+
+  // The lease paces its own retries.
+  protected override get wanted(): boolean {
+    return false;
+  }
+
+  protected send(): Promise<number> {
+    return this.#gateway.store.renew(this.#lease.claim, this.#length);
+  }
+
+  protected onReply(validFor: number): void {
+    this.#lease.renewed(this.sentAt, Math.min(validFor, this.#length));
+  }
+
+  protected onFailure(error: unknown): void {
+    this.#lease.renewalFailed(error);
+  }
+}

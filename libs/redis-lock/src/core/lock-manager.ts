@@ -1,0 +1,137 @@
+import type { Observable } from 'rxjs';
+import type { Engine } from './engine.js';
+import { LockUsageError } from './errors.js';
+import type { LockEvent } from './events.js';
+import { Inspector } from './inspection.js';
+import type { LockInfo, LockPage } from './inspection.js';
+import { MAX_KEYS, toKey, toKeys } from './keys.js';
+import type { LockKey } from './keys.js';
+import type { Lock } from './lock.js';
+import type { AcquireOptions, LockOptions, WithLockOptions } from './options.js';
+import { readPrefix } from './settings.js';
+import { invalid, readOptions, text, wholeNumber } from './values.js';
+
+/** Which store and prefix to look in, when they are not the module's. */
+export type LockLocation = Pick<LockOptions, 'store' | 'prefix'>;
+
+const LOCATION = { store: text(1, 128), prefix: readPrefix };
+const INSPECT = { ...LOCATION, permits: wholeNumber(1, MAX_KEYS) };
+const LIST = { ...LOCATION, limit: wholeNumber(1, MAX_KEYS), cursor: text(1, 4096) };
+const FORCE_RELEASE = { ...LOCATION, token: wholeNumber(0, Number.MAX_SAFE_INTEGER) };
+const readKeyPrefix = text(0, 1024);
+
+/** Takes and inspects locks. Every method reports bad input by rejecting, never by throwing. */
+export class LockManager {
+  readonly #engine: Engine;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  /** What happens to every lock and store request of this app. */
+  get events$(): Observable<LockEvent> {
+    return this.#engine.reporter.events$;
+  }
+
+  /** Runs the body under the lock, and releases it when the body settles. */
+  withLock<Result, Fallback = never>(
+    key: LockKey,
+    body: (lock: Lock) => Result | PromiseLike<Result>,
+    options?: WithLockOptions<Fallback>,
+  ): Promise<Result | Fallback> {
+    return this.#run(toSingleKey, key, body, options);
+  }
+
+  /** Runs the body under all of the locks, or takes none. They share one waiting budget. */
+  withLocks<Result, Fallback = never>(
+    keys: readonly LockKey[],
+    body: (lock: Lock) => Result | PromiseLike<Result>,
+    options?: WithLockOptions<Fallback>,
+  ): Promise<Result | Fallback> {
+    return this.#run(toKeys, keys, body, options);
+  }
+
+  /** Takes the lock until `release()`. It neither re-enters nor sets `currentLock()`. */
+  acquire(key: LockKey, options?: AcquireOptions): Promise<Lock> {
+    return this.#take(key, options, false) as Promise<Lock>;
+  }
+
+  /** Like `acquire`, but makes one attempt, and gives null when the lock is busy. */
+  tryAcquire(key: LockKey, options?: Omit<AcquireOptions, 'wait' | 'retry'>): Promise<Lock | null> {
+    return this.#take(key, options, true);
+  }
+
+  /** Who holds the key and who waits for it. Giving `permits` saves a search for its slots. */
+  async inspect(
+    key: LockKey,
+    options: LockLocation & { permits?: number } = {},
+  ): Promise<LockInfo> {
+    const { permits, ...location } = readOptions(options, INSPECT);
+    return this.#inspector(location).inspect(toKey(key), permits);
+  }
+
+  /** A page of the held locks whose keys start with the given text. */
+  async list(
+    keyPrefix = '',
+    options: LockLocation & { limit?: number; cursor?: string } = {},
+  ): Promise<LockPage> {
+    const { limit = 100, cursor, ...location } = readOptions(options, LIST);
+    return this.#inspector(location).list(readKeyPrefix(keyPrefix, 'The prefix'), limit, cursor);
+  }
+
+  /**
+   * Takes the key from its holders, who are told that they lost it. With the `token` that `inspect`
+   * showed, it cannot free a newer holder. Gives whether anyone was evicted.
+   */
+  async forceRelease(
+    key: LockKey,
+    options: LockLocation & { token?: number } = {},
+  ): Promise<boolean> {
+    const { token, ...location } = readOptions(options, FORCE_RELEASE);
+    return this.#inspector(location).forceRelease(toKey(key), token);
+  }
+
+  /** Refuses waiters and new calls, and gives holders `shutdownTimeout` to end. */
+  drain(): Promise<void> {
+    return this.#engine.drain();
+  }
+
+  #run<Result>(
+    readKeys: (keys: unknown) => string[],
+    keys: unknown,
+    body: (lock: Lock) => unknown,
+    options: LockOptions | undefined,
+  ): Promise<Result> {
+    const engine = this.#engine;
+    try {
+      if (typeof body !== 'function') throw invalid('The body', 'a function', body);
+      return engine.run(engine.settingsFor(options), readKeys(keys), body) as Promise<Result>;
+    } catch (error) {
+      return Promise.reject(engine.misuse(error, options?.name));
+    }
+  }
+
+  #take(key: LockKey, options: WithLockOptions | undefined, once: boolean): Promise<Lock | null> {
+    const engine = this.#engine;
+    try {
+      if (options?.onBusy) throw new LockUsageError('onBusy needs a body: use withLock');
+      const settings = { ...engine.settingsFor(options), reentrant: false, onBusy: undefined };
+      if (!once) return engine.take(settings, toKey(key), false);
+      if (options?.wait || options?.retry) {
+        throw new LockUsageError('tryAcquire makes one attempt: use acquire to wait');
+      }
+      return engine.take({ ...settings, wait: 0 }, toKey(key), true);
+    } catch (error) {
+      return Promise.reject(engine.misuse(error, options?.name));
+    }
+  }
+
+  #inspector(location: LockLocation): Inspector {
+    const settings = this.#engine.settingsFor(location);
+    return new Inspector(this.#engine.stores.gatewayFor(settings.store), settings.prefix);
+  }
+}
+
+function toSingleKey(key: unknown): string[] {
+  return [toKey(key)];
+}

@@ -1,0 +1,35 @@
+import type { Gateway } from './gateway.js';
+import { StoreRequest } from './store-request.js';
+import type { Claim } from './store.js';
+
+/** Gives up a claim. If the store cannot be reached, the sweeper does it later. */
+export class Release extends StoreRequest<boolean> {
+  readonly #gateway: Gateway;
+  readonly #claim: Claim;
+  readonly #keepUntil: number;
+  readonly #done: ((provenGone: boolean) => void) | undefined;
+
+  /** `done` is told whether the store proved that the key was no longer the claim's. */
+  constructor(gateway: Gateway, claim: Claim, keepUntil = 0, done?: (provenGone: boolean) => void) {
+    super(gateway, 'release');
+    this.#gateway = gateway;
+    this.#claim = claim;
+    this.#keepUntil = keepUntil;
+    this.#done = done;
+  }
+
+  protected send(): Promise<boolean> {
+    const keepFor = Math.max(0, Math.ceil(this.#keepUntil - this.sentAt));
+    return this.#gateway.store.release(this.#claim, keepFor);
+  }
+
+  protected onReply(owned: boolean): void {
+    // An earlier attempt with no reply may itself have removed the key.
+    this.#done?.(!owned && !this.inDoubt);
+  }
+
+  protected onFailure(): void {
+    this.#gateway.sweeper.add(this.#claim, this.#keepUntil);
+    this.#done?.(false);
+  }
+}

@@ -1,0 +1,64 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { LockUsageError } from './errors.js';
+import type { Lock } from './lock.js';
+import type { Share } from './share.js';
+
+/** A lock as the calls nested in its body see it. */
+export interface Scope extends Lock {
+  /** The lock around this one, if any. */
+  readonly outer: Scope | undefined;
+  /** False once the body and every call nested in it have ended. */
+  readonly open: boolean;
+  readonly shares: readonly Share[];
+}
+
+interface Scopes {
+  readonly storage: AsyncLocalStorage<Scope | undefined>;
+  running: number;
+  idleCheck: NodeJS.Timeout | undefined;
+}
+
+const IDLE_PERIOD = 100;
+
+// Global, so that `currentLock()` from either build of the package sees the same locks.
+const scopes = ((globalThis as Record<symbol, Scopes | undefined>)[
+  Symbol.for('nest-distributed-lock.scopes')
+] ??= { storage: new AsyncLocalStorage(), running: 0, idleCheck: undefined });
+
+/** The lock of the innermost `@DistributedLock` method or `withLock` body that is running. */
+export function currentLock(): Lock {
+  const scope = scopes.storage.getStore();
+  if (scope?.open) return scope;
+  throw new LockUsageError(
+    'currentLock() works only while a @DistributedLock method or a withLock body holds its lock',
+  );
+}
+
+/** The first of this scope and those around it that is still open. */
+export function openScope(from: Scope | undefined = scopes.storage.getStore()): Scope | undefined {
+  let scope = from;
+  while (scope && !scope.open) scope = scope.outer;
+  return scope;
+}
+
+/** Starts a body in its scope. Call `leaveScope` when the body has settled. */
+export function enterScope<T>(scope: Scope, body: (lock: Lock) => T): T {
+  scopes.running++;
+  return scopes.storage.run(scope, body, scope);
+}
+
+export function leaveScope(): void {
+  if (--scopes.running > 0) return;
+  scopes.idleCheck ??= setTimeout(disableWhenIdle, IDLE_PERIOD).unref();
+}
+
+/** Runs code that is not part of any holder's call chain, so that it cannot re-enter. */
+export function outsideLocks<T>(action: () => T): T {
+  return scopes.storage.run(undefined, action);
+}
+
+// Before Node 24, an enabled storage slows every promise in the process.
+function disableWhenIdle(): void {
+  scopes.idleCheck = undefined;
+  if (scopes.running === 0) scopes.storage.disable();
+}

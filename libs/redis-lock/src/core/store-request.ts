@@ -1,0 +1,126 @@
+import { Alarm, now } from './alarm-clock.js';
+import type { StoreOperation } from './events.js';
+import type { Gateway } from './gateway.js';
+import { asStoreError, StoreError } from './store-error.js';
+
+const FIRST_RETRY_DELAY = 10;
+const MAX_RETRY_DELAY = 200;
+
+/** One request to a store: repeated after a passing failure, and ended by our own deadline. */
+export abstract class StoreRequest<Reply> extends Alarm {
+  /** When the latest attempt was sent. */
+  protected sentAt = 0;
+  /** Whether an attempt with no reply may have taken effect. */
+  protected inDoubt = false;
+  readonly #gateway: Gateway;
+  readonly #operation: StoreOperation;
+  #startedAt = 0;
+  #deadline = 0;
+  #retryDelay = FIRST_RETRY_DELAY;
+  #state: 'sent' | 'pausing' | 'ended' = 'sent';
+
+  constructor(gateway: Gateway, operation: StoreOperation) {
+    super();
+    this.#gateway = gateway;
+    this.#operation = operation;
+  }
+
+  protected abstract send(): Promise<Reply>;
+  protected abstract onReply(reply: Reply): void;
+  protected abstract onFailure(error: unknown): void;
+  /** An attempt ended after the deadline, so it may have taken effect after any clean-up. */
+  protected onLateEnd(): void {}
+  /** Whether the reply still matters enough to try again. */
+  protected get wanted(): boolean {
+    return true;
+  }
+
+  start(): void {
+    this.#startedAt = now();
+    this.#deadline = this.#startedAt + this.#gateway.patienceAt(this.#startedAt);
+    this.#gateway.requestStarted(this.#operation);
+    this.#attempt(this.#startedAt);
+  }
+
+  ring(time: number): void {
+    if (this.#state === 'pausing') return this.#attempt(time);
+    this.inDoubt = true;
+    const { label, timeout } = this.#gateway;
+    this.#fail(new StoreError('unreachable', `${label} did not answer within ${timeout} ms`));
+  }
+
+  #attempt(time: number): void {
+    this.#state = 'sent';
+    this.sentAt = time;
+    this.#gateway.clock.set(this, this.#startedAt + this.#gateway.timeout);
+    try {
+      this.send().then(
+        (reply) => this.#replied(reply),
+        (error: unknown) => this.#rejected(error),
+      );
+    } catch (error) {
+      queueMicrotask(() => this.#rejected(error));
+    }
+  }
+
+  #replied(reply: Reply): void {
+    if (this.#state === 'ended') return this.onLateEnd();
+    this.#end(undefined);
+    this.onReply(reply);
+  }
+
+  #rejected(error: unknown): void {
+    const known = asStoreError(error);
+    if (this.#state === 'ended') return known?.unsent ? undefined : this.onLateEnd();
+    this.inDoubt ||= !known?.unsent;
+    const retryAt = now() + this.#retryDelay;
+    const passing = known !== undefined && known.kind !== 'unsafe';
+    if (!passing || retryAt >= this.#deadline || !this.wanted) return this.#fail(error);
+    this.#state = 'pausing';
+    this.#retryDelay = Math.min(this.#retryDelay * 2, MAX_RETRY_DELAY);
+    this.#gateway.clock.set(this, retryAt);
+  }
+
+  #fail(error: unknown): void {
+    this.#end({ error });
+    this.onFailure(error);
+  }
+
+  #end(failure: { error: unknown } | undefined): void {
+    this.#state = 'ended';
+    this.#gateway.clock.clear(this);
+    this.#gateway.requestEnded(this.#operation, this.#startedAt, failure);
+  }
+}
+
+/** A request off the hot path, as a promise of its reply and of when it was sent. */
+export class PromisedRequest<Reply> extends StoreRequest<Reply> {
+  readonly #send: () => Promise<Reply>;
+  #resolve!: (outcome: { reply: Reply; sentAt: number }) => void;
+  #reject!: (error: unknown) => void;
+
+  constructor(gateway: Gateway, operation: StoreOperation, send: () => Promise<Reply>) {
+    super(gateway, operation);
+    this.#send = send;
+  }
+
+  outcome(): Promise<{ reply: Reply; sentAt: number }> {
+    return new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+      this.start();
+    });
+  }
+
+  protected send(): Promise<Reply> {
+    return this.#send();
+  }
+
+  protected onReply(reply: Reply): void {
+    this.#resolve({ reply, sentAt: this.sentAt });
+  }
+
+  protected onFailure(error: unknown): void {
+    this.#reject(error);
+  }
+}

@@ -1,0 +1,107 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LockUnavailableError, LockUsageError, messageOf } from './errors.js';
+import { Gateway } from './gateway.js';
+import type { AppParts } from './gateway.js';
+import type { Settings } from './settings.js';
+import { asStoreError } from './store-error.js';
+import type { LockStore } from './store.js';
+import { show } from './values.js';
+
+const STORE_METHODS = ['acquire', 'renew', 'release', 'inspect', 'list', 'forceRelease'] as const;
+
+/** An app's stores: the default one, and those that locks choose by name. */
+export class StoreSet {
+  readonly gateways: readonly Gateway[];
+  readonly #byName = new Map<string | undefined, Gateway>();
+  readonly #app: AppParts;
+
+  constructor(app: AppParts, main: LockStore, named: Record<string, LockStore>) {
+    this.#app = app;
+    // One store under two names is still one set of locks.
+    const byStore = new Map<LockStore, Gateway>();
+    for (const [name, store] of [[undefined, main] as const, ...Object.entries(named)]) {
+      checkStore(store, name === undefined ? 'store' : `stores.${name}`);
+      if (!byStore.has(store)) byStore.set(store, new Gateway(app, store, name ?? store.name));
+      this.#byName.set(name, byStore.get(store)!);
+    }
+    this.gateways = [...byStore.values()];
+  }
+
+  /** The names that the `store` option accepts. */
+  get names(): string[] {
+    return [...this.#byName.keys()].filter((name) => name !== undefined);
+  }
+
+  gatewayFor(name: string | undefined): Gateway {
+    const gateway = this.#byName.get(name);
+    if (gateway) return gateway;
+    throw new LockUsageError(`No store is named ${show(name)}. The module has ${show(this.names)}`);
+  }
+
+  /** Refuses a kind of lock that the chosen store cannot give safely. */
+  check({ store: name, mode, fair }: Settings): void {
+    const { store, label } = this.gatewayFor(name);
+    const unsupported =
+      mode === 'read' && !store.supports.read
+        ? "mode: 'read'"
+        : fair && !store.supports.fair && 'fair';
+    if (unsupported) throw new LockUsageError(`The store ${label} does not support ${unsupported}`);
+  }
+
+  /** Rejects only for a store that is unsafe. One that is down is logged, and may come up later. */
+  async open({ prefix, ttl }: Settings): Promise<void> {
+    const { owners, reporter, timeout } = this.#app;
+    const warn = (message: string): void => reporter.log('warn', message);
+    const context = { clientId: owners.clientId, prefix, defaultTtl: ttl, timeout, warn };
+    await this.#forEachStore(
+      (store) => store.open?.(context),
+      (label, cause) => {
+        const problem = messageOf(cause);
+        if (asStoreError(cause)?.kind === 'unsafe') {
+          throw new LockUnavailableError(`The lock store ${label} is unsafe: ${problem}`, {
+            cause,
+          });
+        }
+        warn(`The lock store ${label} is unavailable, and locks fail until it is back: ${problem}`);
+      },
+    );
+  }
+
+  close(): Promise<void> {
+    for (const gateway of this.gateways) gateway.sweeper.stop();
+    return this.#forEachStore(
+      (store) => store.close?.(),
+      (label, error) => {
+        this.#app.reporter.log(
+          'warn',
+          `The lock store ${label} did not close: ${messageOf(error)}`,
+        );
+      },
+    );
+  }
+
+  async #forEachStore(
+    action: (store: LockStore) => Promise<void> | undefined,
+    onFailure: (label: string, error: unknown) => void,
+  ): Promise<void> {
+    const { timeout } = this.#app;
+    const done = new AbortController();
+    const timedOut = sleep(timeout, undefined, { signal: done.signal }).then(() => {
+      throw new Error(`no answer within ${timeout} ms`);
+    });
+    timedOut.catch(() => undefined);
+    const attempt = async ({ store, label }: Gateway): Promise<void> => {
+      try {
+        await Promise.race([action(store), timedOut]);
+      } catch (error) {
+        onFailure(label, error);
+      }
+    };
+    await Promise.all(this.gateways.map(attempt)).finally(() => done.abort());
+  }
+}
+
+function checkStore(store: LockStore | undefined, option: string): asserts store is LockStore {
+  const missing = STORE_METHODS.find((method) => typeof store?.[method] !== 'function');
+  if (missing) throw new LockUsageError(`${option} must be a LockStore, but has no ${missing}()`);
+}

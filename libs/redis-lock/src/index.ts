@@ -1,0 +1,29 @@
+export {
+  LockBusyError,
+  LockError,
+  LockLostError,
+  LockUnavailableError,
+  LockUsageError,
+} from './core/errors.js';
+export type { LockErrorCode } from './core/errors.js';
+export type * from './core/events.js';
+export type { HolderInfo, LockInfo, LockPage, WaiterInfo } from './core/inspection.js';
+export type { LockKey, LockKeyPart } from './core/keys.js';
+export type { LockLocation } from './core/lock-manager.js';
+export type { Lock } from './core/lock.js';
+export type * from './core/options.js';
+export { currentLock } from './core/scope.js';
+export { StoreError } from './core/store-error.js';
+export type { StoreErrorKind } from './core/store-error.js';
+export type * from './core/store.js';
+export type { Duration } from './core/values.js';
+export type { DistributedLockOptions, LockableMethod } from './nest/decorator-options.js';
+export { DistributedLock } from './nest/distributed-lock.decorator.js';
+export { DistributedLockInterceptor } from './nest/distributed-lock.interceptor.js';
+export { LockService } from './nest/lock.service.js';
+export type { RedisLockModuleOptions } from './nest/module-options.js';
+export { RedisLockModule } from './nest/redis-lock.module.js';
+export { LOCK_SERVICE } from './nest/tokens.js';
+export { MemoryLockStore } from './stores/memory/memory-lock-store.js';
+export type { RedisLockStoreOptions, RedisSource } from './stores/redis/options.js';
+export { RedisLockStore } from './stores/redis/redis-lock-store.js';

@@ -1,0 +1,118 @@
+import { Logger } from '@nestjs/common';
+import { throwError } from 'rxjs';
+import { messageOf } from '../core/errors.js';
+import type { Lock } from '../core/lock.js';
+import { openScope } from '../core/scope.js';
+import { interceptorFor } from './app-registry.js';
+import type { MethodLock } from './method-lock.js';
+import { LOCKED_METHODS } from './tokens.js';
+
+type Method = (this: unknown, ...args: unknown[]) => unknown;
+
+/** A method's locks, and the wrappers that take them before any other wrapper runs. */
+export class LockedMethod {
+  /** Top decorator first. */
+  locks: readonly MethodLock[] = [];
+  #outermost: Method | undefined;
+  /** For each lock that a wrapper took: the inner wrappers that its call has passed through. */
+  readonly #passed = new WeakMap<Lock, Set<Method>>();
+  #wrappers = 0;
+
+  /** The locked methods that this prototype itself declares. */
+  static ownedBy(prototype: object): Map<string | symbol, LockedMethod> | undefined {
+    return Reflect.getOwnMetadata(LOCKED_METHODS, prototype) as
+      Map<string | symbol, LockedMethod> | undefined;
+  }
+
+  static at(prototype: object, property: string | symbol): LockedMethod {
+    const methods = LockedMethod.ownedBy(prototype) ?? new Map<string | symbol, LockedMethod>();
+    Reflect.defineMetadata(LOCKED_METHODS, methods, prototype);
+    if (!methods.has(property)) methods.set(property, new LockedMethod());
+    return methods.get(property)!;
+  }
+
+  add(lock: MethodLock, method: Method): Method {
+    this.locks = [lock, ...this.locks];
+    return this.#wrap(method);
+  }
+
+  /** Puts the locks outside whatever has wrapped the method since it was decorated. */
+  enclose(prototype: object, property: string | symbol): void {
+    const descriptor = Object.getOwnPropertyDescriptor(prototype, property);
+    const current = descriptor?.value as Method | undefined;
+    if (typeof current !== 'function' || current === this.#outermost) return;
+    Object.defineProperty(prototype, property, { ...descriptor, value: this.#wrap(current) });
+  }
+
+  #wrap(inner: Method): Method {
+    const { locks } = this;
+    const depth = this.#wrappers++;
+    const call = (self: unknown, args: unknown[]): unknown => {
+      if (depth < this.#wrappers - 1) {
+        const passed = this.#enclosingCall(wrapper);
+        if (passed) return passThrough(passed, wrapper, () => inner.apply(self, args));
+      }
+      return takeLocks(locks, self, args, (lock) => {
+        if (depth > 0) this.#passed.set(lock, new Set([wrapper]));
+        return inner.apply(self, args);
+      });
+    };
+    const wrapper = function (this: unknown, ...args: unknown[]): unknown {
+      return call(this, args);
+    };
+    copyIdentity(inner, wrapper);
+    return (this.#outermost = wrapper);
+  }
+
+  /**
+   * An inner wrapper steps aside only within a call that an outer one has locked. It stays a lock
+   * of its own, because code may have kept a reference to it from before boot.
+   */
+  #enclosingCall(wrapper: Method): Set<Method> | undefined {
+    for (let scope = openScope(); scope; scope = scope.outer) {
+      const passed = scope.open ? this.#passed.get(scope) : undefined;
+      if (passed) return passed.has(wrapper) ? undefined : passed;
+    }
+    return undefined;
+  }
+}
+
+/** While the method runs, a further call to the same wrapper is a new call and not this one. */
+function passThrough(passed: Set<Method>, wrapper: Method, inner: () => unknown): unknown {
+  const leave = (): void => void passed.delete(wrapper);
+  passed.add(wrapper);
+  let result: unknown;
+  try {
+    return (result = inner());
+  } finally {
+    if (result instanceof Promise) result.then(leave, leave);
+    else leave();
+  }
+}
+
+function takeLocks(
+  locks: readonly MethodLock[],
+  self: unknown,
+  args: unknown[],
+  body: (lock: Lock) => unknown,
+): unknown {
+  const [first] = locks as [MethodLock];
+  const rest =
+    locks.length === 1 ? body : (): unknown => takeLocks(locks.slice(1), self, args, body);
+  let interceptor;
+  try {
+    interceptor = interceptorFor(self, first.name);
+  } catch (error) {
+    new Logger('DistributedLock').error(messageOf(error));
+    return first.observable ? throwError(() => error) : Promise.reject(error);
+  }
+  return interceptor.invoke(first, args, rest);
+}
+
+/** Nest keeps routes, guards and schedules as metadata on the function itself. */
+function copyIdentity(from: Method, to: Method): void {
+  Object.defineProperties(to, { name: { value: from.name }, length: { value: from.length } });
+  for (const key of Reflect.getOwnMetadataKeys(from)) {
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, from), to);
+  }
+}

@@ -1,0 +1,102 @@
+import { HttpException } from '@nestjs/common';
+import { LockUsageError, messageOf } from '../core/errors.js';
+import type { LockBusyError } from '../core/errors.js';
+import { toKey, toKeys } from '../core/keys.js';
+import type { AcquireOptions, LockOptions } from '../core/options.js';
+import { applyOptions, BUILT_IN_SETTINGS } from '../core/settings.js';
+import { flag, invalid, show } from '../core/values.js';
+
+type OfArguments = (args: unknown[], error?: LockBusyError) => unknown;
+
+const SPRING_EXPRESSION = /(?:^|[\s:'+{])#[A-Za-z_{]/;
+const TUPLE_SLIP =
+  'The key function gets all the arguments as one tuple: write ([id]) =>, not (id) =>';
+
+function refuseAsText(): never {
+  throw new LockUsageError(TUPLE_SLIP);
+}
+
+/** One `@DistributedLock` on one method: its checked options, and how a call's keys are built. */
+export class MethodLock {
+  readonly name: string;
+  readonly observable: boolean;
+  /** The options that are the same for every call. */
+  readonly options: LockOptions;
+  readonly #fixedKeys: string[] | undefined;
+  readonly #key: OfArguments | undefined;
+  readonly #allOf: OfArguments | undefined;
+  readonly #signal: OfArguments | undefined;
+  readonly #skipSlots: OfArguments | undefined;
+  readonly #onBusy: OfArguments | undefined;
+
+  constructor(given: unknown, method: string) {
+    if (typeof given !== 'object' || given === null)
+      throw invalid('The options', 'an object', given);
+    const {
+      key,
+      allOf,
+      observable = false,
+      signal,
+      skipSlots,
+      onBusy,
+      ...options
+    } = given as Record<string, unknown>;
+    if ((key === undefined) === (allOf === undefined)) {
+      throw new LockUsageError('@DistributedLock needs either key or allOf');
+    }
+    this.options = { ...options, name: (options.name as string | undefined) ?? method };
+    const { name, permits } = applyOptions(BUILT_IN_SETTINGS, this.options);
+    if (allOf && permits > 1) throw new LockUsageError('permits cannot be combined with allOf');
+    this.name = name;
+    this.observable = flag(observable, 'observable');
+    this.#key = typeof key === 'function' ? (key as OfArguments) : undefined;
+    this.#fixedKeys = this.#key || key === undefined ? undefined : [toFixedKey(key)];
+    this.#allOf = optionalFunction(allOf, 'allOf');
+    this.#signal = optionalFunction(signal, 'signal');
+    this.#skipSlots = optionalFunction(skipSlots, 'skipSlots');
+    this.#onBusy = optionalFunction(onBusy, 'onBusy');
+  }
+
+  keysFor(args: unknown[]): string[] {
+    if (this.#fixedKeys) return this.#fixedKeys;
+    const tuple = args.slice() as unknown[] & { [Symbol.toPrimitive]: unknown };
+    tuple[Symbol.toPrimitive] = refuseAsText;
+    const built = evaluate(this.#key ?? this.#allOf!, tuple, 'key');
+    if (built === tuple) throw new LockUsageError(TUPLE_SLIP);
+    return this.#key ? [toKey(built)] : toKeys(built);
+  }
+
+  /** The options that depend on the arguments, if there are any. */
+  optionsFor(args: unknown[]): (AcquireOptions & { onBusy?: unknown }) | undefined {
+    const [signal, skipSlots, onBusy] = [this.#signal, this.#skipSlots, this.#onBusy];
+    if (!signal && !skipSlots && !onBusy) return undefined;
+    return {
+      signal: signal && (evaluate(signal, args, 'signal') as AbortSignal),
+      skipSlots: skipSlots && (evaluate(skipSlots, args, 'skipSlots') as number[]),
+      onBusy: onBusy && ((error: LockBusyError) => onBusy(args, error)),
+    };
+  }
+}
+
+function toFixedKey(key: unknown): string {
+  if (typeof key === 'string' && SPRING_EXPRESSION.test(key)) {
+    throw new LockUsageError(
+      `The key ${show(key)} is not evaluated. Write a function: ([orderId]) => ['order', orderId]`,
+    );
+  }
+  return toKey(key);
+}
+
+function optionalFunction(value: unknown, option: string): OfArguments | undefined {
+  if (value === undefined || typeof value === 'function') return value as OfArguments | undefined;
+  throw invalid(option, "a function of the method's arguments", value);
+}
+
+function evaluate(read: OfArguments, args: unknown[], option: string): unknown {
+  try {
+    return read(args);
+  } catch (cause) {
+    if (cause instanceof HttpException) throw cause;
+    throw new LockUsageError(`The ${option} function failed: ${messageOf(cause)}`, { cause });
+  }
+}

@@ -1,0 +1,38 @@
+import { Logger } from '@nestjs/common';
+import { Engine, ENGINE_READERS } from '../core/engine.js';
+import type { EngineOptions } from '../core/engine.js';
+import { LockUsageError } from '../core/errors.js';
+import type { LockStore } from '../core/store.js';
+import { readOptions } from '../core/values.js';
+import { readSource, SAFETY_READERS } from '../stores/redis/options.js';
+import type { RedisSafetyOptions, RedisSource } from '../stores/redis/options.js';
+import { RedisLockStore } from '../stores/redis/redis-lock-store.js';
+
+/** Give either `redis` or `store`. */
+export interface RedisLockModuleOptions extends Omit<EngineOptions, 'store'>, RedisSafetyOptions {
+  /** A URL, ioredis options, or your own `Redis` or `Cluster`, which stays open. */
+  redis?: RedisSource;
+  /** Any `LockStore`, in place of Redis. */
+  store?: LockStore;
+}
+
+const READERS = { redis: readSource, ...SAFETY_READERS, ...ENGINE_READERS };
+
+/** Checks the module's options. Nothing connects until the engine is opened. */
+export function createEngine(options: RedisLockModuleOptions = {}): Engine {
+  const { redis, store, replicas, failoverGrace, allowEviction, ...rest } = readOptions(
+    options,
+    READERS,
+  );
+  const safety = { replicas, failoverGrace, allowEviction };
+  if (!redis === !store) {
+    const fault = redis ? 'both' : 'neither. Is an environment variable unset?';
+    throw new LockUsageError(`RedisLockModule needs either redis or store, and got ${fault}`);
+  }
+  const misplaced = Object.entries(safety).find(([, value]) => store && value !== undefined);
+  if (misplaced) {
+    throw new LockUsageError(`${misplaced[0]} goes with redis. With store, give it to the store`);
+  }
+  const main = store ?? new RedisLockStore({ redis: redis!, ...safety });
+  return new Engine({ ...rest, store: main }, new Logger('DistributedLock'));
+}

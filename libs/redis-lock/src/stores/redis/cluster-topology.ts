@@ -1,0 +1,113 @@
+import type { Cluster, ClusterOptions } from 'ioredis';
+import { messageOf } from '../../core/errors.js';
+import { ClusterArbiter } from './cluster-arbiter.js';
+import { isReplyError, reconnectDelay } from './connection.js';
+import { Link } from './link.js';
+import type { LinkSettings } from './link.js';
+import type { Subscription, Topology } from './topology.js';
+
+const SLOTS = 16_384;
+const REFRESH_DELAY = 50;
+/** An idle process must still notice a failover, to start the new primary's grace. */
+const REFRESH_INTERVAL = 5000;
+
+/**
+ * ioredis keeps the slot map and the subscription. Commands go over our own link to each primary,
+ * since a WAIT and a server's identity belong to one connection.
+ */
+export class ClusterTopology implements Topology {
+  links: readonly Link[] = [];
+  subscribed = false;
+  readonly tried: Promise<unknown>;
+  readonly #cluster: Cluster;
+  readonly #settings: LinkSettings;
+  readonly #byAddress = new Map<string, Link>();
+  readonly #addresses = new Array<string | undefined>(SLOTS).fill(undefined);
+  #refreshTimer: NodeJS.Timeout | undefined;
+  #closed = false;
+
+  constructor(template: Cluster, settings: LinkSettings, { channel, onMessage }: Subscription) {
+    this.#settings = settings;
+    const overrides = {
+      lazyConnect: true,
+      enableReadyCheck: false,
+      enableOfflineQueue: true,
+      enableAutoPipelining: false,
+      clusterRetryStrategy: (attempts: number) => (this.#closed ? null : reconnectDelay(attempts)),
+      slotsRefreshInterval: REFRESH_INTERVAL,
+      slotsRefreshTimeout: 500,
+    } satisfies ClusterOptions;
+    // ioredis 6 types these overrides as if they had to set `replyMapping`.
+    const cluster = (this.#cluster = template.duplicate([], overrides as never));
+    cluster.on('error', () => undefined);
+    cluster.on('refresh', () => this.#follow());
+    cluster.on('message', (_channel: string, text: string) => onMessage(text));
+    const subscribe = async (): Promise<void> => {
+      try {
+        await cluster.subscribe(channel);
+        this.subscribed = true;
+      } catch (error) {
+        this.subscribed = false;
+        if (isReplyError(error))
+          settings.context.warn(`Waiters for locks will poll: ${messageOf(error)}`);
+      }
+    };
+    let subscribing: Promise<void> | undefined;
+    cluster.on('ready', () => (subscribing = subscribe()));
+    this.tried = cluster.connect().then(
+      () => Promise.all([subscribing, ...this.links.map((link) => link.tried)]),
+      () => undefined,
+    );
+  }
+
+  linkFor(lock: string): Link | undefined {
+    const address = this.#addresses[this.#settings.names.slot(lock)];
+    return address === undefined ? undefined : this.#byAddress.get(address);
+  }
+
+  close(): void {
+    this.#closed = true;
+    clearTimeout(this.#refreshTimer);
+    this.#cluster.disconnect();
+    for (const link of this.links) link.close();
+  }
+
+  #refreshSoon(): void {
+    if (this.#closed) return;
+    this.#refreshTimer ??= setTimeout(() => {
+      this.#refreshTimer = undefined;
+      if (this.#cluster.status === 'ready') this.#cluster.refreshSlotsCache();
+    }, REFRESH_DELAY).unref();
+  }
+
+  /** Keeps one link to each primary in the slot map. */
+  #follow(): void {
+    if (this.#closed) return;
+    const primaries = new Set<string>();
+    for (let slot = 0; slot < SLOTS; slot++) {
+      const address = (this.#addresses[slot] =
+        this.#cluster.slots[slot]?.[0] ?? this.#addresses[slot]);
+      if (address !== undefined && address !== this.#addresses[slot - 1]) primaries.add(address);
+    }
+    const gone = [...this.#byAddress.keys()].filter((address) => !primaries.has(address));
+    for (const node of this.#cluster.nodes('all')) {
+      const address = `${node.options.host}:${node.options.port}`;
+      if (!primaries.has(address) || this.#byAddress.has(address)) continue;
+      const link: Link = new Link(node, this.#settings, {
+        arbiter: new ClusterArbiter(
+          () => link,
+          () => this.links,
+        ),
+        // Resharding moves the locks along. A primary that comes as another goes may lack some.
+        heir: gone.length > 0,
+        onMisrouted: () => this.#refreshSoon(),
+      });
+      this.#byAddress.set(address, link);
+    }
+    for (const address of gone) {
+      this.#byAddress.get(address)!.close();
+      this.#byAddress.delete(address);
+    }
+    this.links = [...this.#byAddress.keys()].sort().map((key) => this.#byAddress.get(key)!);
+  }
+}

@@ -1,0 +1,89 @@
+import { MARK, TOKEN_DIGITS } from '../protocol.js';
+
+/**
+ * A writer's key is the string `<token> <owner>`. Readers share a sorted set at the same key: each
+ * owner scored by its expiry, its marked twin by minus its token, and a sign that the set is ours.
+ */
+export const holders = `
+local MARK = '\\${MARK.charCodeAt(0)}'
+local READERS = MARK .. 'readers'
+
+local function hasReaders(lock)
+  return type(redis.pcall('ZSCORE', lock, READERS)) == 'string'
+end
+
+local function removeReader(lock, owner) call('ZREM', lock, owner, MARK .. owner) end
+
+-- Drops dead readers, and has the key end with the last live one.
+local function settleReaders(lock)
+  for _, owner in ipairs(call('ZRANGEBYSCORE', lock, '(0', whole(millis()))) do
+    removeReader(lock, owner)
+  end
+  local last = call('ZRANGE', lock, -1, -1, 'WITHSCORES')
+  if last[1] == READERS then call('DEL', lock) else call('PEXPIREAT', lock, whole(last[2])) end
+end
+
+-- The owner's token as text, if it holds the key.
+local function tokenOf(lock, owner, mode)
+  if mode == 'write' then
+    local value = redis.pcall('GET', lock)
+    return type(value) == 'string' and string.sub(value, ${TOKEN_DIGITS + 2}) == owner
+      and string.sub(value, 1, ${TOKEN_DIGITS})
+  end
+  local expiry = redis.pcall('ZSCORE', lock, owner)
+  return type(expiry) == 'string' and tonumber(expiry) > millis()
+    and digits(-call('ZSCORE', lock, MARK .. owner))
+end
+
+local function setLease(lock, owner, mode, length)
+  -- At maxmemory a script may allocate only after a write that does not, so this comes first.
+  call('PEXPIRE', lock, mode == 'write' and length or length + 1000)
+  if mode == 'write' then return end
+  call('ZADD', lock, whole(millis() + length), owner)
+  settleReaders(lock)
+end
+
+local function prolong(lock, owner, mode, length)
+  local left = mode == 'write' and call('PTTL', lock) or call('ZSCORE', lock, owner) - millis()
+  setLease(lock, owner, mode, math.max(left, length))
+end
+
+-- Gives the new holder's token, or nothing when the key is taken.
+local function take(lock, owner, mode, length)
+  local token, text = peekToken(lock)
+  if mode == 'write' then
+    if not call('SET', lock, text .. ' ' .. owner, 'NX', 'PX', length) then return end
+    spendTokens(lock, token, RANGE)
+    return token
+  end
+  if call('EXISTS', lock) == 1 and not hasReaders(lock) then return end
+  call('ZADD', lock, 0, READERS, whole(millis() + length), owner, whole(-token), MARK .. owner)
+  settleReaders(lock)
+  spendTokens(lock, token, 1)
+  return token
+end
+
+local function drop(lock, owner, mode)
+  if mode == 'write' then return call('DEL', lock) end
+  removeReader(lock, owner)
+  settleReaders(lock)
+end
+
+-- Each holder as { owner, mode, token, milliseconds left }. Another library's has the token -1.
+local function holdersOf(lock)
+  local found = {}
+  if hasReaders(lock) then
+    local live = call('ZRANGEBYSCORE', lock, '(' .. whole(millis()), '+inf', 'WITHSCORES')
+    for i = 1, #live, 2 do
+      local token = tonumber(tokenOf(lock, live[i], 'read'))
+      found[#found + 1] = { live[i], 'read', token, live[i + 1] - millis() }
+    end
+    return found
+  end
+  local value = redis.pcall('GET', lock)
+  if not value then return found end
+  if type(value) ~= 'string' then value = '' end
+  local token, owner = string.match(value, '^(${'%d'.repeat(TOKEN_DIGITS)}) (.+)$')
+  return { { owner or string.sub(value, 1, 512), 'write', tonumber(token or -1), call('PTTL', lock) } }
+end
+`;

@@ -1,0 +1,63 @@
+import { CHANNEL_PREFIX, PRESENCE_MS } from '../protocol.js';
+
+/**
+ * A key's waiters, in a sorted set: each place `<mode> <ttl> <owner>` scored by its ticket, and
+ * each waiting client's id by minus the time when it counts as gone.
+ */
+export const queue = `
+local PRESENCE = ${PRESENCE_MS}
+
+local function clientOf(owner) return string.match(owner, '^[^.]*') end
+local function placeOf(owner, request) return request.mode .. ' ' .. request.ttl .. ' ' .. owner end
+
+-- An ACL user may have no channels. Waiters then find their grant when they ask again.
+local function notify(owner, message)
+  redis.pcall('PUBLISH', '${CHANNEL_PREFIX}' .. clientOf(owner), message .. ' ' .. owner)
+end
+
+-- One look serves the whole batch, which seldom has any waiters.
+local anyWaiters
+local function mayHaveWaiters()
+  if anyWaiters == nil then anyWaiters = call('EXISTS', unpack(KEYS, 2 + (#KEYS - 1) / 2)) > 0 end
+  return anyWaiters
+end
+
+-- Keeps the owner's place, or gives it the last or the one asked for. Gives its ticket.
+local function enqueue(queue, owner, request)
+  local place = placeOf(owner, request)
+  local ticket = tonumber(call('ZSCORE', queue, place))
+  if not ticket and request.amount > 1 then ticket = request.amount end
+  if not ticket then
+    local last = call('ZRANGE', queue, -1, -1, 'WITHSCORES')[2]
+    ticket = math.max(micros(), (last or 0) + 1)
+    call('ZREMRANGEBYSCORE', queue, whole(-millis()), 0)
+  end
+  call('ZADD', queue, whole(ticket), place, whole(-millis() - PRESENCE), clientOf(owner))
+  call('PEXPIRE', queue, PRESENCE)
+  anyWaiters = true
+  return ticket
+end
+
+-- Grants a free key to the head of the queue. Gives whether anyone is left waiting.
+-- Such a grant ends with its client's presence, so dead waiters together cost one PRESENCE.
+local function serve(lock, queue, asker)
+  if not mayHaveWaiters() then return false end
+  while true do
+    local head = call('ZRANGEBYSCORE', queue, '(0', '+inf', 'WITHSCORES', 'LIMIT', 0, 1)
+    if not head[1] then
+      call('DEL', queue)
+      return false
+    end
+    local mode, ttl, owner = string.match(head[1], '^(%a+) (%d+) (.*)$')
+    local client = clientOf(owner)
+    local presence = -(call('ZSCORE', queue, client) or 0) - millis()
+    if presence > 0 or asker and client == clientOf(asker) then
+      local length = math.min(tonumber(ttl), presence > 0 and presence or PRESENCE, PRESENCE)
+      local token = grantsOpen() and take(lock, owner, mode, length)
+      if not token then return true end
+      if owner ~= asker then notify(owner, 'grant ' .. whole(token) .. ' ' .. whole(head[2])) end
+    end
+    call('ZREM', queue, head[1])
+  end
+end
+`;

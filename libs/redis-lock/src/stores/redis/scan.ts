@@ -1,0 +1,31 @@
+import type { ListRequest } from '../../core/store.js';
+import { notConnected } from './connection.js';
+import type { KeyNames } from './key-names.js';
+import type { Link } from './link.js';
+
+/** Keeps one page short on a server that holds mostly other keys. */
+const MAX_SCANS_PER_PAGE = 50;
+
+/** One page of SCAN over each primary in turn. The cursor is `<primary>:<its own cursor>`. */
+export async function scanLocks(
+  links: readonly Link[],
+  names: KeyNames,
+  { prefix, limit, cursor = '0:0' }: ListRequest,
+): Promise<{ keys: string[]; cursor?: string }> {
+  const position = /^(\d+):(\d+)$/.exec(cursor);
+  if (!position) throw new Error('The cursor did not come from this store');
+  if (links.length === 0) throw notConnected('no primary is known');
+  const pattern = `${names.lock(prefix).replace(/[\\*?[\]]/g, '\\$&')}*`;
+  const keys = new Set<string>();
+  let [index, at] = [Number(position[1]), position[2]!];
+  for (let scans = 0; scans < MAX_SCANS_PER_PAGE && keys.size < limit; scans++) {
+    const link = links[index];
+    if (!link) break;
+    if (link.problem) throw link.problem;
+    const [next, found] = await link.client.scan(at, 'MATCH', pattern, 'COUNT', limit);
+    for (const key of found.flatMap((name) => names.keyOf(name) ?? [])) keys.add(key);
+    at = next;
+    if (at === '0') index++;
+  }
+  return { keys: [...keys], cursor: index < links.length ? `${index}:${at}` : undefined };
+}

@@ -1,0 +1,25 @@
+import type { Claim, Grant, Refusal } from '../../core/store.js';
+import { RedisLockStore } from '../redis/redis-lock-store.js';
+
+/** One of Redlock's servers: the single-node store, with what a majority needs besides. */
+export class RedlockNode extends RedisLockStore {
+  /** Who the server says it is, once it has been reached. */
+  get runId(): string | undefined {
+    return this.topology.links[0]?.watch.runId;
+  }
+
+  /** Every node gets the same ticket, so that all of them put the waiters in one order. */
+  override acquireWithTicket(claim: Claim, ticket: number): Promise<Grant | Refusal> {
+    return super.acquireWithTicket(claim, ticket);
+  }
+
+  /** Has this node's later tokens exceed the given one. Gives whether the claim owns the key here. */
+  fence(claim: Claim, token: number): Promise<boolean> {
+    return this.send('fence', claim, token, Boolean);
+  }
+
+  /** Yields a grant that is not part of a majority to a waiter with an older ticket. */
+  standAside(claim: Claim, ticket: number): Promise<boolean> {
+    return this.send('standAside', claim, ticket, Boolean);
+  }
+}

@@ -1,0 +1,124 @@
+import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../../core/alarm-clock.js';
+import type { Clause } from './trial.js';
+
+/** What each store method must do, called directly. */
+export const LEASE_CLAUSES: Record<string, Clause> = {
+  async 'grants a key to one owner until it is released'(t) {
+    const [first, second] = [t.claim(t.a, 'k'), t.claim(t.b, 'k')];
+    assert.ok((await t.a.store.acquire(first)).granted);
+    assert.ok(!(await t.b.store.acquire(second)).granted);
+    assert.equal(await t.a.store.release(first, 0), true);
+    await t.until('the key is free', () => t.isFree('k'));
+  },
+
+  async 'grants again to an owner whose request is repeated'(t) {
+    const claim = t.claim(t.a, 'k');
+    const [first, again] = [await t.a.store.acquire(claim), await t.a.store.acquire(claim)];
+    assert.ok(first.granted && again.granted && again.token >= first.token);
+    await t.a.store.release(claim, 0);
+    await t.until('one release frees it', () => t.isFree('k'));
+  },
+
+  async 'lets only the owner renew or release'(t) {
+    const [holder, stranger] = [t.claim(t.a, 'k'), t.claim(t.b, 'k')];
+    await t.a.store.acquire(holder);
+    assert.equal(await t.b.store.renew(stranger, t.lease), 0);
+    assert.equal(await t.b.store.release(stranger, 0), false);
+    assert.equal(await t.isFree('k'), false);
+    assert.ok((await t.a.store.renew(holder, t.lease)) > 0);
+  },
+
+  async 'frees a key when its lease ends, no sooner, and does not retake it on renewal'(t) {
+    const dead = t.claim(t.a, 'k', { ttl: t.lease });
+    const sentAt = now();
+    const grant = await t.a.store.acquire(dead);
+    const grantedAt = now();
+    assert.ok(grant.granted);
+    const next = await t.b.acquire('k', { wait: 3 * t.lease + t.slack });
+    assert.ok(now() - sentAt >= (grant.validFor ?? t.lease) - 5, 'The key was freed early');
+    assert.ok(now() - grantedAt <= t.lease + t.slack, 'The key was freed late');
+    assert.ok(next.fencingToken > grant.token);
+    await next.release();
+    assert.equal(await t.a.store.renew(dead, t.lease), 0);
+    await t.until('the key is free', () => t.isFree('k'));
+  },
+
+  async 'never shortens a lease by renewing it'(t) {
+    const claim = t.claim(t.a, 'k', { ttl: t.lease });
+    await t.a.store.acquire(claim);
+    const promisedUntil = now() + (await t.a.store.renew(claim, 3 * t.lease + t.slack));
+    await t.a.store.renew(claim, 100);
+    await sleep(Math.min(t.lease + 200, (promisedUntil - now()) / 2));
+    assert.equal(await t.isFree('k'), false);
+  },
+
+  async 'keeps a lock for as long as the watchdog renews it'(t) {
+    const lock = await t.a.acquire('k', { ttl: t.lease });
+    await sleep(1.5 * t.lease);
+    assert.equal(await t.isFree('k'), false);
+    assert.ok(lock.held);
+    await lock.release();
+  },
+
+  async 'keeps a released key for minHold'(t) {
+    const startedAt = now();
+    await t.a.withLock('k', () => undefined, { minHold: t.lease });
+    assert.equal(await t.isFree('k'), false);
+    await t.b.withLock('k', () => undefined, { wait: 3 * t.lease + t.slack });
+    assert.ok(now() - startedAt >= t.lease - 5, 'The key was freed early');
+  },
+
+  async 'gives each new holder a higher token, also after a forced release'(t) {
+    let last = 0;
+    for (let round = 0; round < 10; round++) {
+      const client = round % 2 ? t.a : t.b;
+      const lock = await client.acquire('k');
+      assert.ok(Number.isSafeInteger(lock.fencingToken) && lock.fencingToken > last);
+      last = lock.fencingToken;
+      if (round === 5) await client.forceRelease('k');
+      await lock.release().catch(() => assert.equal(round, 5));
+    }
+  },
+
+  async 'keeps any text apart as a key'(t) {
+    const keys = [
+      ...['a', 'A', 'a ', ' a', 'a/b', 'a/', '/a', 'a//b', '.', '..', 'a/../b', 'b', 'á', 'a\0'],
+      ...[`'; --`, '"', '\\', '%', '%2F', '_', '*', '?x=1&y#z', '[a]', 'a\r\nb', '订单', '🔒'],
+      ...['{a}', '{', '}', '{}a', 'a{b}{c}', '}{', 'a\x1fqueue', 'a\x1f\x1fqueue', '\x1fstate'],
+      ...['x'.repeat(1024), 'x'.repeat(1023) + 'y', '锁'.repeat(341)],
+    ];
+    const locks = await Promise.all(keys.map((key) => t.a.acquire(key, { wait: 0 })));
+    for (const key of keys) assert.equal(await t.isFree(key), false, key);
+    assert.deepEqual(
+      (await t.b.list('%')).locks.filter((lock) => lock.key[0] !== '%'),
+      [],
+    );
+    const listed = new Set<string>();
+    let cursor: string | undefined;
+    do {
+      const page = await t.b.list('', { limit: 7, cursor });
+      for (const lock of page.locks) listed.add(lock.key);
+      cursor = page.cursor;
+    } while (cursor);
+    assert.deepEqual([...listed].sort(), [...keys].sort());
+    await Promise.all(locks.map((lock) => lock.release()));
+  },
+
+  async 'shows the holder, and evicts it only by its own token'(t) {
+    assert.deepEqual(await t.b.inspect('k'), { key: 'k', held: false, holders: [], waiters: [] });
+    const lock = await t.a.acquire('k', { name: 'Orders.pay', ttl: 2 * t.lease });
+    const { fencingToken: token, signal } = lock;
+    await t.until('its token is shown', async () => {
+      return (await t.b.inspect('k')).holders[0]?.fencingToken === token;
+    });
+    const [{ name, pid } = {}] = (await t.b.inspect('k')).holders;
+    assert.deepEqual({ name, pid }, { name: 'Orders.pay', pid: process.pid });
+    assert.equal(await t.b.forceRelease('k', { token: token - 1 }), false);
+    assert.equal(await t.b.forceRelease('k', { token }), true);
+    await t.until('the holder is told', () => signal.aborted);
+    await assert.rejects(lock.release(), { code: 'LOCK_LOST' });
+    assert.equal(await t.b.forceRelease('k'), false);
+  },
+};
