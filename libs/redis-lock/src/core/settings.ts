@@ -79,7 +79,7 @@ const READERS = {
   permits: wholeNumber(1, MAX_KEYS),
   name: text(1, 200),
   signal: (value, option) => {
-    if (typeof (value as AbortSignal | null)?.aborted === 'boolean') return value as AbortSignal;
+    if (typeof (value as AbortSignal | null)?.aborted === 'boolean') return value;
     throw invalid(option, 'an AbortSignal', value);
   },
   skipSlots: (value, option): ReadonlySet<number> => {
@@ -87,7 +87,7 @@ const READERS = {
     return new Set(value.map((slot) => readSlot(slot, `Each of ${option}`)));
   },
   onBusy: (value, option) => {
-    if (typeof value === 'function') return value as Settings['onBusy'];
+    if (typeof value === 'function') return value;
     throw invalid(option, 'a function', value);
   },
 } satisfies Record<string, Reader<unknown>>;

@@ -53,7 +53,7 @@ export class ClusterTopology implements Topology {
       }
     };
     let subscribing: Promise<void> | undefined;
-    cluster.on('ready', () => (subscribing = subscribe()));
+    cluster.on('ready', () => void (subscribing = subscribe()));
     this.tried = cluster.connect().then(
       () => Promise.all([subscribing, ...this.links.map((link) => link.tried)]),
       () => undefined,

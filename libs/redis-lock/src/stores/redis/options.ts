@@ -15,7 +15,7 @@ export interface RedisSafetyOptions {
    * How long a server that has replaced another grants nothing, so that the old holders hear first.
    * The module's default ttl by default. `'always'` also waits after any start of the server.
    */
-  failoverGrace?: Duration | 'always';
+  failoverGrace?: Duration;
   /** Accept a server that may evict keys, and with them locks that are held. */
   allowEviction?: boolean;
 }

@@ -1,0 +1,57 @@
+import type { LockOptions, RedisLockModuleOptions } from 'nest-distributed-lock';
+
+/** Milliseconds on the machine's monotonic clock, which all of its processes share. */
+export const machineTime = () => Number(process.hrtime.bigint()) / 1e6;
+
+/** A module whose default export makes a store from the arguments, which must be JSON. */
+export interface StoreSpec {
+  factory: string;
+  args: unknown;
+}
+
+export interface WorkerConfig {
+  /** Without a store, the worker uses a naive SET NX lock on `naiveUrl`. */
+  store?: StoreSpec;
+  naiveUrl?: string;
+  module?: Omit<RedisLockModuleOptions, 'redis' | 'store'>;
+  historyFile: string;
+}
+
+export interface CallPlan {
+  call: string;
+  keys: string[];
+  options: LockOptions;
+  /** How long the body runs. Without it, until the test finishes the call. */
+  holdMs?: number;
+}
+
+export type Command =
+  | ({ type: 'call' } & CallPlan)
+  | { type: 'finish'; call: string }
+  | { type: 'block'; ms: number }
+  | { type: 'resource'; request: number; value: number | null };
+
+/** A read, or with a value a write, of the fenced resource. */
+export interface ResourceRequest {
+  request: number;
+  key: string;
+  token: number;
+  value?: number;
+}
+
+export type Entry = { at: number; call: string } & (
+  | { type: 'start'; mode: 'read' | 'write' }
+  | { type: 'enter'; tokens: Record<string, number> }
+  /** `held` was true at this time. */
+  | { type: 'held' }
+  /** The signal aborted. */
+  | { type: 'told' }
+  | { type: 'write'; key: string; accepted: boolean }
+  | { type: 'exit'; held: boolean }
+  /** `ok`, or the error's code. */
+  | { type: 'end'; outcome: string; message?: string }
+  | { type: 'log'; message: string }
+  | { type: 'event'; event: string }
+);
+
+export type EntryOf<Type extends Entry['type']> = Extract<Entry, { type: Type }>;

@@ -1,0 +1,121 @@
+import { fork } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, openSync, readFileSync } from 'node:fs';
+import type { LockOptions } from 'nest-distributed-lock';
+import { until } from '../../support/until.js';
+import type { FencedResource } from './fenced-resource.js';
+import { machineTime } from './history.js';
+import type { Command, Entry, EntryOf, ResourceRequest, WorkerConfig } from './history.js';
+
+/** A worker process, as the test sees it. */
+export class Instance {
+  killed = false;
+  readonly #history: Entry[] = [];
+  readonly #latest = new Map<string, Entry>();
+  readonly #child: ChildProcess;
+  readonly #file: number;
+  #unparsed = '';
+  #calls = 0;
+
+  constructor(
+    readonly name: string,
+    config: WorkerConfig,
+    resource: FencedResource,
+    env: NodeJS.ProcessEnv = {},
+  ) {
+    this.#file = openSync(config.historyFile, 'a+');
+    this.#child = fork(new URL('worker.ts', import.meta.url), [JSON.stringify(config)], {
+      execArgv: ['--import', 'tsx'],
+      env: { ...process.env, ...env },
+    });
+    this.#child.on('message', (message: ResourceRequest | 'ready') => {
+      if (message === 'ready') return;
+      this.#send({ type: 'resource', request: message.request, value: resource.apply(message) });
+    });
+  }
+
+  get alive() {
+    return this.#child.exitCode === null && this.#child.signalCode === null;
+  }
+
+  get history() {
+    const lines = (this.#unparsed + readFileSync(this.#file, 'utf8')).split('\n');
+    this.#unparsed = lines.pop()!;
+    for (const entry of lines.map((line) => JSON.parse(line) as Entry)) {
+      this.#history.push(entry);
+      this.#latest.set(`${entry.type} ${entry.call}`, entry);
+    }
+    return this.#history;
+  }
+
+  get logs() {
+    return this.history.flatMap((entry) => (entry.type === 'log' ? entry.message : []));
+  }
+
+  async ready() {
+    await Promise.race([once(this.#child, 'message'), once(this.#child, 'exit')]);
+    if (!this.alive) throw new Error(`${this.name} did not boot`);
+    return this;
+  }
+
+  /** Starts a call. Without `holdMs`, its body runs until `finish`. */
+  call(keys: string | string[], options: LockOptions = {}, holdMs?: number) {
+    const call = `${this.name}/${++this.#calls}`;
+    this.#send({ type: 'call', call, keys: [keys].flat(), options, holdMs });
+    const seen = <Type extends Entry['type']>(type: Type) =>
+      this.history && (this.#latest.get(`${type} ${call}`) as EntryOf<Type> | undefined);
+    const when = <Type extends Entry['type']>(type: Type) => until(() => seen(type), 50_000);
+    const entered = async () => {
+      const entry = await until(() => seen('enter') ?? seen('end'), 50_000);
+      if (entry.type === 'end') throw new Error(`${call} did not enter: ${entry.message}`);
+      return entry;
+    };
+    /** Lets the body end, and gives the call's outcome. */
+    const finish = async () => {
+      this.#send({ type: 'finish', call });
+      return (await when('end')).outcome;
+    };
+    return { seen, when, entered, finish };
+  }
+
+  /** Starts a call and waits until its body runs. */
+  async hold(keys: string | string[], options?: LockOptions) {
+    const call = this.call(keys, options);
+    await call.entered();
+    return call;
+  }
+
+  /** Makes a short call, and gives its outcome. */
+  async attempt(keys: string | string[], options?: LockOptions) {
+    return (await this.call(keys, options, 0).when('end')).outcome;
+  }
+
+  block(ms: number) {
+    this.#send({ type: 'block', ms });
+  }
+
+  freeze() {
+    this.#child.kill('SIGSTOP');
+  }
+
+  thaw() {
+    this.#child.kill('SIGCONT');
+  }
+
+  /** Gives the time of death. */
+  async kill() {
+    this.killed ||= this.alive;
+    if (this.alive && this.#child.kill('SIGKILL')) await once(this.#child, 'exit');
+    return machineTime();
+  }
+
+  async dispose() {
+    await this.kill();
+    closeSync(this.#file);
+  }
+
+  #send(command: Command) {
+    this.#child.send(command, () => undefined);
+  }
+}

@@ -1,0 +1,103 @@
+// One app instance under test. It writes its history straight to a file, so a kill loses none.
+import { openSync, writeSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { NestFactory } from '@nestjs/core';
+import { LockService, RedisLockModule } from 'nest-distributed-lock';
+import type { Lock, LockError, LockStore } from 'nest-distributed-lock';
+import { blockFor, gate } from '../../support/until.js';
+import { machineTime } from './history.js';
+import type { CallPlan, Command, Entry, ResourceRequest, WorkerConfig } from './history.js';
+import { naiveLock } from './naive-lock.js';
+
+const SAMPLE_INTERVAL = 20;
+
+const config = JSON.parse(process.argv[2]!) as WorkerConfig;
+const file = openSync(config.historyFile, 'a');
+const finishers = new Map<string, ReturnType<typeof gate<void>>>();
+const answers = new Map<number, (value: number | null) => void>();
+let requests = 0;
+
+type Untimed<E> = E extends Entry ? Omit<E, 'at'> : never;
+
+function record(entry: Untimed<Entry>, at = machineTime()) {
+  writeSync(file, `${JSON.stringify({ at, ...entry })}\n`);
+}
+
+/** Gives null when the resource refuses the token. */
+function useResource(request: Omit<ResourceRequest, 'request'>) {
+  return new Promise<number | null>((resolve) => {
+    answers.set(++requests, resolve);
+    process.send!({ ...request, request: requests });
+  });
+}
+
+async function body({ call, options, holdMs }: CallPlan, lock: Lock) {
+  const tokens = lock.keys.map((key) => [`${key}#${lock.slot}`, lock.fencingTokenOf(key)] as const);
+  const sample = () => {
+    // The time comes first: a lock that is held later was also held then.
+    const at = machineTime();
+    const { held } = lock;
+    if (held) record({ type: 'held', call }, at);
+    return held;
+  };
+  lock.signal.addEventListener('abort', () => record({ type: 'told', call }));
+  const enteredAt = machineTime();
+  sample();
+  const written = options.mode === 'read' ? [] : tokens;
+  const values = await Promise.all(written.map(([key, token]) => useResource({ key, token })));
+  record({ type: 'enter', call, tokens: Object.fromEntries(tokens) }, enteredAt);
+  const sampler = setInterval(sample, SAMPLE_INTERVAL);
+  await (holdMs === undefined ? finishers.get(call)!.opened : sleep(holdMs));
+  // A careless holder, which writes without looking at its signal.
+  for (const [index, [key, token]] of written.entries()) {
+    const value = values[index];
+    const accepted =
+      value !== null && (await useResource({ key, token, value: value! + 1 })) !== null;
+    record({ type: 'write', call, key, accepted });
+  }
+  clearInterval(sampler);
+  record({ type: 'exit', call, held: sample() });
+}
+
+async function boot() {
+  if (!config.store) return naiveLock(config.naiveUrl!);
+  const factory = (await import(config.store.factory)) as { default: (args: unknown) => LockStore };
+  const log = (message: string) => record({ type: 'log', call: '', message });
+  const app = await NestFactory.createApplicationContext(
+    RedisLockModule.forRoot({ ...config.module, store: factory.default(config.store.args) }),
+    { logger: { log: () => undefined, warn: log, error: log }, abortOnError: false },
+  );
+  const locks = app.get(LockService);
+  locks.events$.subscribe(({ type }) => {
+    if (type === 'longHold') record({ type: 'event', call: '', event: type });
+  });
+  return locks.withLocks.bind(locks);
+}
+
+const withLocks = await boot();
+
+async function makeCall(plan: CallPlan) {
+  const { call, keys, options } = plan;
+  finishers.set(call, gate());
+  record({ type: 'start', call, mode: options.mode ?? 'write' });
+  try {
+    await withLocks(keys, (lock) => body(plan, lock), options);
+    record({ type: 'end', call, outcome: 'ok' });
+  } catch (error) {
+    const { code, message } = error as LockError;
+    record({ type: 'end', call, outcome: code ?? 'crash', message });
+  }
+  finishers.delete(call);
+}
+
+process.on('message', (command: Command) => {
+  if (command.type === 'call') void makeCall(command);
+  else if (command.type === 'finish') finishers.get(command.call)?.open();
+  else if (command.type === 'block') blockFor(command.ms);
+  else {
+    answers.get(command.request)!(command.value);
+    answers.delete(command.request);
+  }
+});
+process.on('disconnect', () => process.exit());
+process.send!('ready');
