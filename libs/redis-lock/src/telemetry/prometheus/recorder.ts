@@ -1,0 +1,92 @@
+import { now } from '../../core/alarm-clock.js';
+import type { CallEvent, LockEvent } from '../../core/events.js';
+import type { LockSeries, StoreSeries } from './series.js';
+import { add } from './series.js';
+
+/** A call that has not ended. One that re-entered or failed open is `passing`: it has no lease. */
+export interface LiveCall {
+  readonly series: LockSeries;
+  state: 'waiting' | 'holding' | 'stuck' | 'passing';
+  heldSince: number;
+}
+
+export interface LiveStore {
+  readonly series: StoreSeries;
+  inFlight: number;
+}
+
+/**
+ * Counts one app's events. Gauges are read off the calls that it knows, never added to and taken
+ * from, so the end of a call whose start it missed cannot skew them.
+ */
+export class Recorder {
+  readonly calls = new Map<number, LiveCall>();
+  readonly stores = new Map<string, LiveStore>();
+  readonly #seriesFor: (store: string) => StoreSeries;
+
+  constructor(seriesFor: (store: string) => StoreSeries) {
+    this.#seriesFor = seriesFor;
+  }
+
+  record(event: LockEvent): void {
+    const store =
+      this.stores.get(event.store) ??
+      add(this.stores, event.store, { series: this.#seriesFor(event.store), inFlight: 0 });
+    if (event.type !== 'storeRequested' && event.type !== 'storeReplied') {
+      return this.#recordCall(event, store.series.lock(event.name));
+    }
+    store.inFlight = event.inFlight;
+    if (event.type === 'storeRequested') return;
+    const operation = store.series.operation(event.operation);
+    operation.duration.observe(event.durationMs / 1000);
+    if (!event.ok) operation.failures++;
+  }
+
+  #recordCall(event: CallEvent, series: LockSeries): void {
+    const { calls } = this;
+    const { callId } = event;
+    switch (event.type) {
+      case 'requested':
+        calls.set(callId, { series, state: 'waiting', heldSince: 0 });
+        break;
+      case 'acquired': {
+        const state = event.reentered ? 'passing' : 'holding';
+        calls.set(callId, { series, state, heldSince: now() });
+        series.outcomes[event.reentered ? 'reentered' : 'acquired']++;
+        if (!event.reentered) series.wait.observe(event.waitMs / 1000);
+        break;
+      }
+      case 'failedOpen':
+        calls.set(callId, { series, state: 'passing', heldSince: 0 });
+        series.outcomes.failed_open++;
+        series.wait.observe(event.waitMs / 1000);
+        break;
+      case 'busy':
+      case 'unavailable':
+      case 'cancelled':
+        calls.delete(callId);
+        series.outcomes[event.type]++;
+        series.wait.observe(event.waitMs / 1000);
+        break;
+      case 'renewalFailed':
+        series.renewalFailures++;
+        break;
+      case 'longHold': {
+        const call = calls.get(callId);
+        if (call?.state === 'holding') call.state = 'stuck';
+        break;
+      }
+      case 'lost':
+        // The handle of a lost lock may be dropped, and then no release follows.
+        calls.delete(callId);
+        series.losses[event.reason]++;
+        break;
+      case 'released':
+        if (calls.get(callId)?.state !== 'passing') {
+          series.hold.observe(event.holdMs / 1000);
+          series.ttlShare[event.watchdog ? 'true' : 'false'].observe(event.holdMs / event.ttl);
+        }
+        calls.delete(callId);
+    }
+  }
+}

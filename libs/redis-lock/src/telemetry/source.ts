@@ -1,0 +1,24 @@
+import type { Observable } from 'rxjs';
+import type { LockEvent } from '../core/events.js';
+import { invalid } from '../core/values.js';
+
+/** Anything with lock events, such as `LockService`. */
+export interface LockEventSource {
+  readonly events$: Observable<LockEvent>;
+}
+
+export interface Listener {
+  hear(event: LockEvent): void;
+  /** No more events will come. */
+  end(): void;
+}
+
+/** Feeds the listener until the app closes, or the function that this gives is called. */
+export function listen(source: LockEventSource, listener: Listener): () => void {
+  if (typeof source?.events$?.subscribe !== 'function') {
+    throw invalid('The first argument', "the app's LockService", source);
+  }
+  const subscription = source.events$.subscribe((event) => listener.hear(event));
+  subscription.add(() => listener.end());
+  return () => subscription.unsubscribe();
+}
