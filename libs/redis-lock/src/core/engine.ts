@@ -64,7 +64,7 @@ export class Engine {
   readonly reporter: Reporter;
   readonly stores: StoreSet;
   readonly defaults: Settings;
-  readonly #shutdownTimeout: number;
+  readonly shutdownTimeout: number;
   #calls = 0;
   #state: 'open' | 'draining' | 'drained' = 'open';
   #drained: Promise<void> | undefined;
@@ -75,7 +75,7 @@ export class Engine {
     const prefix = given.prefix ?? BUILT_IN_SETTINGS.prefix;
     this.reporter = new Reporter(logger);
     this.defaults = applyOptions({ ...BUILT_IN_SETTINGS, prefix }, defaults, 'defaults.');
-    this.#shutdownTimeout = given.shutdownTimeout ?? 10_000;
+    this.shutdownTimeout = given.shutdownTimeout ?? 10_000;
     const timeout = given.storeTimeout ?? 2000;
     const app = { clock: new AlarmClock(), reporter: this.reporter, owners: new Owners(), timeout };
     this.stores = new StoreSet(app, store!, stores);
@@ -205,7 +205,7 @@ export class Engine {
 
   async #drain(): Promise<void> {
     const { gateways } = this.stores;
-    const deadline = now() + this.#shutdownTimeout;
+    const deadline = now() + this.shutdownTimeout;
     this.#state = 'draining';
     const dismissWaiters = (): void => {
       for (const { pools, lines } of gateways) {
