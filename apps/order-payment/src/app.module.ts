@@ -1,0 +1,40 @@
+import { Module } from '@nestjs/common';
+import type { DynamicModule } from '@nestjs/common';
+import { ScheduleModule } from '@nestjs/schedule';
+import { RedisLockModule } from 'nest-distributed-lock';
+import type { RedisLockModuleOptions } from 'nest-distributed-lock';
+import { CONFIG } from './config.js';
+import type { Config } from './config.js';
+import { Database } from './database/database.js';
+import { MonitoringModule } from './monitoring/monitoring.module.js';
+import { PaymentsModule } from './payments/payments.module.js';
+import { WalletsModule } from './wallets/wallets.module.js';
+
+/** What an instance runs on. */
+export interface AppParts {
+  readonly config: Config;
+  readonly database: Database;
+  readonly locks: RedisLockModuleOptions;
+}
+
+@Module({})
+export class AppModule {
+  static register({ config, database, locks }: AppParts): DynamicModule {
+    return {
+      module: AppModule,
+      global: true,
+      imports: [
+        RedisLockModule.forRoot({ ...locks, defaults: { ttl: config.LOCK_TTL } }),
+        ScheduleModule.forRoot(),
+        PaymentsModule,
+        WalletsModule,
+        MonitoringModule,
+      ],
+      providers: [
+        { provide: CONFIG, useValue: config },
+        { provide: Database, useValue: database },
+      ],
+      exports: [CONFIG, Database],
+    };
+  }
+}

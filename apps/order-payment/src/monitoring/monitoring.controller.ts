@@ -1,0 +1,43 @@
+import { Controller, Get, Header } from '@nestjs/common';
+import { HealthCheck, HealthCheckService, HealthIndicatorService } from '@nestjs/terminus';
+import type { HealthCheckResult, HealthIndicatorResult } from '@nestjs/terminus';
+import { LockService } from 'nest-distributed-lock';
+import { collectLockMetrics } from 'nest-distributed-lock/prometheus';
+import { LockHealthIndicator } from 'nest-distributed-lock/terminus';
+import { Registry } from 'prom-client';
+import { Database } from '../database/database.js';
+
+@Controller()
+export class MonitoringController {
+  private readonly registry = new Registry();
+
+  constructor(
+    locks: LockService,
+    private readonly database: Database,
+    private readonly health: HealthCheckService,
+    private readonly indicators: HealthIndicatorService,
+    private readonly lockHealth: LockHealthIndicator,
+  ) {
+    collectLockMetrics(locks, { registry: this.registry, service: 'order-payment' });
+  }
+
+  @Get('metrics')
+  @Header('content-type', Registry.PROMETHEUS_CONTENT_TYPE)
+  metrics(): Promise<string> {
+    return this.registry.metrics();
+  }
+
+  @Get('health')
+  @HealthCheck()
+  check(): Promise<HealthCheckResult> {
+    return this.health.check([() => this.lockHealth.isHealthy('locks'), () => this.pingDatabase()]);
+  }
+
+  private pingDatabase(): Promise<HealthIndicatorResult> {
+    const indicator = this.indicators.check('database');
+    return this.database.query('SELECT 1').then(
+      () => indicator.up(),
+      () => indicator.down(),
+    );
+  }
+}
