@@ -1,0 +1,50 @@
+import type { Dialect } from '../sql/dialect.js';
+import { DEFAULT_TABLE, quoteTable } from '../sql/options.js';
+import { byPrimaryKey } from '../sql/rows.js';
+
+function bytes(hex: string): string {
+  return `x'${hex}'`;
+}
+
+function schema(table: string): string {
+  return `CREATE TABLE IF NOT EXISTS ${table} (
+  lock_key   VARBINARY(1300) NOT NULL,
+  claim_id   VARBINARY(16)   NOT NULL,
+  owner      VARBINARY(512)  NOT NULL,
+  mode       VARCHAR(8)      NOT NULL,
+  place      BIGINT          NOT NULL,
+  held       SMALLINT        NOT NULL,
+  token      BIGINT          NOT NULL,
+  since      BIGINT          NOT NULL,
+  expires_at BIGINT          NOT NULL,
+  action     VARCHAR(8)      NOT NULL,
+  lease_ms   BIGINT          NOT NULL,
+  PRIMARY KEY (lock_key, claim_id)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET ascii`;
+}
+
+export const MYSQL: Dialect = {
+  // UNIX_TIMESTAMP(NOW()) would go through the session's time zone, and its summer time.
+  now: "TIMESTAMPDIFF(MICROSECOND,TIMESTAMP'1970-01-01 00:00:00',UTC_TIMESTAMP(6))",
+  durabilityCheck: `SELECT 'innodb_flush_log_at_trx_commit is not 1' FROM DUAL
+    WHERE @@innodb_flush_log_at_trx_commit IN (0, 2)`,
+  bytes,
+  hexOf: (column) => `LOWER(HEX(${column}))`,
+  create: schema,
+  onConflict: 'ON DUPLICATE KEY UPDATE',
+  // MariaDB has no other way to say it.
+  offered: (column) => `VALUES(${column})`,
+  // A scan, which the optimizer likes on a small table, would lock every row and every gap.
+  remove: (table, rows, condition) => {
+    const ids = rows
+      .toSorted(byPrimaryKey)
+      .map(({ key, id }) => `lock_key = ${bytes(key)} AND claim_id = ${bytes(id)}`);
+    return `DELETE ${table} FROM ${table} FORCE INDEX (PRIMARY)
+      WHERE (${ids.join(' OR ')}) AND ${condition}`;
+  },
+};
+
+/** The `CREATE TABLE` statement of a `MysqlLockStore`, for a migration. */
+export function mysqlLockTable(table: string = DEFAULT_TABLE): string {
+  return schema(quoteTable(table, '`'));
+}

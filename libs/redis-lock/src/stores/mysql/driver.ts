@@ -1,0 +1,107 @@
+import type { Socket } from 'node:net';
+import mysql from 'mysql2';
+import type { Pool as PromisePool } from 'mysql2/promise';
+import { StoreError } from '../../core/store-error.js';
+import { ignore, POOL_SIZE } from '../sql/driver.js';
+import type { Connection, Driver, Fault } from '../sql/driver.js';
+
+export type MysqlSource = string | mysql.PoolOptions | mysql.Pool | PromisePool;
+
+const IN_TRANSACTION = 1;
+
+/** By number, since mysql2 knows only MySQL's names for them. */
+const FAULTS = new Map<number | undefined, Fault>([
+  [1053, 'unreachable'], // The server is shutting down.
+  [1927, 'unreachable'], // MariaDB killed the connection.
+  [4031, 'unreachable'], // MySQL closed an idle connection.
+  [1040, 'passing'], // Too many connections,
+  [1203, 'passing'], // or too many of this user's.
+  [1205, 'passing'], // A lock wait timed out.
+  [1213, 'passing'], // Deadlock.
+  [1290, 'passing'], // The server is read-only, as in a failover,
+  [1836, 'passing'], // or its storage is.
+  [1317, 'passing'], // The statement was interrupted,
+  [1969, 'passing'], // or ran out of time on MariaDB.
+  [1146, 'noTable'],
+  [3819, 'badRow'], // A check constraint failed.
+]);
+const BAD_ROW_STATES = /^(22|23|45)/;
+const LOST_CONNECTION = /^Connection lost|in closed state$/;
+const POOL_IS_FULL = /^(No connections available|Queue limit reached)/;
+
+export class MysqlDriver implements Driver {
+  readonly #pool: mysql.Pool;
+  /** Undefined when the pool is the caller's. */
+  readonly #ownConnections: Set<mysql.PoolConnection> | undefined;
+
+  constructor(source: MysqlSource, timeout: number) {
+    if (typeof source !== 'string' && 'getConnection' in source) {
+      this.#pool = 'pool' in source ? source.pool : source;
+      return;
+    }
+    const settings = typeof source === 'string' ? { uri: source } : source;
+    const defaults = { connectionLimit: POOL_SIZE, connectTimeout: timeout, trace: false };
+    this.#pool = mysql.createPool({ ...defaults, ...settings });
+    const connections = (this.#ownConnections = new Set());
+    // A statement that we have given up on must not stay on the server, holding a connection.
+    const seconds = Math.ceil(timeout / 1000);
+    const session = `SET autocommit = 1, innodb_lock_wait_timeout = ${seconds}`;
+    this.#pool.on('connection', (connection) => {
+      connections.add(connection.on('error', ignore));
+      socketOf(connection).once('close', () => connections.delete(connection));
+      connection.query(session, ignore);
+    });
+  }
+
+  connect(): Promise<Connection> {
+    return new Promise((resolve, reject) => {
+      this.#pool.getConnection((error, connection) => {
+        if (error) return reject(error);
+        connection.on('error', ignore);
+        resolve({
+          query: (sql) => query(connection, sql),
+          release: () => connection.off('error', ignore).release(),
+          destroy: () => {
+            connection.destroy();
+            socketOf(connection).destroy();
+          },
+        });
+      });
+    });
+  }
+
+  classify(error: Error & { errno?: number; sqlState?: string }): Fault | undefined {
+    const fault = FAULTS.get(error.errno);
+    if (fault) return fault;
+    if (error.sqlState) return BAD_ROW_STATES.test(error.sqlState) ? 'badRow' : undefined;
+    if (POOL_IS_FULL.test(error.message)) return 'passing';
+    return LOST_CONNECTION.test(error.message) ? 'unreachable' : undefined;
+  }
+
+  close(): void {
+    if (!this.#ownConnections) return;
+    // Says goodbye, but does not wait for a server that may never answer.
+    this.#pool.end(ignore);
+    for (const connection of this.#ownConnections) {
+      setImmediate(() => socketOf(connection).destroy());
+    }
+  }
+}
+
+function query(connection: mysql.PoolConnection, sql: string): Promise<unknown[][]> {
+  return new Promise((resolve, reject) => {
+    const options = { sql, rowsAsArray: true, nestTables: false };
+    connection.query<mysql.ResultSetHeader | mysql.RowDataPacket[][]>(options, (error, result) => {
+      if (error) return reject(error);
+      if (Array.isArray(result)) return resolve(result);
+      if (!(result.serverStatus & IN_TRANSACTION)) return resolve([]);
+      const problem = 'The pool lent a connection with autocommit off or a transaction left open';
+      reject(new StoreError('unsafe', problem));
+    });
+  });
+}
+
+/** mysql2's `destroy` only half-closes it, which a server that hangs never completes. */
+function socketOf(connection: mysql.PoolConnection): Socket {
+  return (connection as unknown as { stream: Socket }).stream;
+}

@@ -1,0 +1,32 @@
+import { asGiven, readOptions } from '../../core/values.js';
+import type { Driver } from '../sql/driver.js';
+import { DEFAULT_TABLE, quoteTable, readSource, TABLE_READERS } from '../sql/options.js';
+import type { SqlTableOptions } from '../sql/options.js';
+import { SqlLockStore } from '../sql/sql-lock-store.js';
+import { Statements } from '../sql/statements.js';
+import { MYSQL } from './dialect.js';
+import { MysqlDriver } from './driver.js';
+import type { MysqlSource } from './driver.js';
+
+export interface MysqlLockStoreOptions extends SqlTableOptions {
+  /** A URL, mysql2's pool settings, or a pool of either of its APIs, which the store leaves open. */
+  mysql: MysqlSource;
+}
+
+const READERS = { mysql: asGiven(), ...TABLE_READERS };
+
+/** Locks as lease rows in a MySQL or MariaDB table. */
+export class MysqlLockStore extends SqlLockStore {
+  readonly name: string = 'mysql';
+  readonly #source: MysqlSource;
+
+  constructor(options: MysqlLockStoreOptions) {
+    const { mysql, table, createTable } = readOptions(options, READERS);
+    super(new Statements(MYSQL, quoteTable(table ?? DEFAULT_TABLE, '`')), createTable);
+    this.#source = readSource(mysql, 'mysql', 'mysql2');
+  }
+
+  protected createDriver(timeout: number): Driver {
+    return new MysqlDriver(this.#source, timeout);
+  }
+}

@@ -1,0 +1,84 @@
+import pg from 'pg';
+import { originOf } from '../sql/claim-id.js';
+import { ignore } from '../sql/driver.js';
+import type { Doorbell } from '../sql/driver.js';
+import type { DoorbellParts } from '../sql/sql-lock-store.js';
+import { hangUp } from './driver.js';
+
+const TEST_INTERVAL = 5000;
+const CHANNEL_PREFIX = 'nest_lock_';
+
+/**
+ * `LISTEN` on a connection of its own, and `NOTIFY` through the pool. A pooler or a dead socket
+ * drops notifications in silence, so the bell counts as working only while it hears its own tests.
+ */
+export class PostgresDoorbell implements Doorbell {
+  working = false;
+  readonly #settings: pg.ClientConfig;
+  readonly #parts: DoorbellParts;
+  readonly #due = new Set<string>();
+  #client: pg.Client | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #heard = false;
+  #ringing = false;
+  #closed = false;
+
+  constructor(settings: pg.ClientConfig, parts: DoorbellParts) {
+    this.#settings = settings;
+    this.#parts = parts;
+  }
+
+  listen(): void {
+    if (this.#timer || this.#closed) return;
+    this.#timer = setInterval(() => this.#test(), TEST_INTERVAL).unref();
+    this.#test();
+  }
+
+  ring(claimIds: readonly string[]): void {
+    for (const id of claimIds) this.#due.add(id);
+    if (!this.#ringing) void this.#notify();
+  }
+
+  close(): void {
+    this.#closed = true;
+    clearInterval(this.#timer);
+    this.#disconnect();
+  }
+
+  async #notify(): Promise<void> {
+    this.#ringing = true;
+    while (this.#due.size > 0) {
+      const rings = [...this.#due].map((id) => `NOTIFY ${CHANNEL_PREFIX}${originOf(id)}, '${id}'`);
+      this.#due.clear();
+      // A waiter that is not woken asks again by itself.
+      await this.#parts.database.query(rings.join(';')).catch(ignore);
+    }
+    this.#ringing = false;
+  }
+
+  #test(): void {
+    if (!this.#heard) this.#disconnect();
+    this.#heard = false;
+    if (this.#client) this.ring([this.#parts.origin]);
+    else this.#connect().catch(ignore);
+  }
+
+  async #connect(): Promise<void> {
+    const { origin, onRing } = this.#parts;
+    const client = (this.#client = new pg.Client(this.#settings));
+    client.on('error', () => this.#client === client && this.#disconnect());
+    client.on('notification', ({ payload = '' }) => {
+      this.working = this.#heard = this.#client === client;
+      onRing(payload);
+    });
+    await client.connect();
+    await client.query(`LISTEN ${CHANNEL_PREFIX}${origin}`);
+    this.ring([origin]);
+  }
+
+  #disconnect(): void {
+    if (this.#client) hangUp(this.#client);
+    this.#client = undefined;
+    this.working = false;
+  }
+}

@@ -1,0 +1,43 @@
+import { asGiven, flag, readOptions } from '../../core/values.js';
+import type { Doorbell, Driver } from '../sql/driver.js';
+import { DEFAULT_TABLE, quoteTable, readSource, TABLE_READERS } from '../sql/options.js';
+import type { SqlTableOptions } from '../sql/options.js';
+import { SqlLockStore } from '../sql/sql-lock-store.js';
+import type { DoorbellParts } from '../sql/sql-lock-store.js';
+import { Statements } from '../sql/statements.js';
+import { POSTGRES } from './dialect.js';
+import { PostgresDoorbell } from './doorbell.js';
+import { PostgresDriver } from './driver.js';
+import type { PostgresSource } from './driver.js';
+
+export interface PostgresLockStoreOptions extends SqlTableOptions {
+  /** A URL, pg's pool settings, or a pool, which the store leaves open. */
+  postgres: PostgresSource;
+  /** Wake waiters by `LISTEN` and `NOTIFY`, on one more connection. On by default. */
+  listen?: boolean;
+}
+
+const READERS = { postgres: asGiven(), listen: flag, ...TABLE_READERS };
+
+/** Locks as lease rows in a PostgreSQL table. */
+export class PostgresLockStore extends SqlLockStore {
+  readonly name: string = 'postgres';
+  readonly #source: PostgresSource;
+  readonly #listens: boolean;
+  #driver: PostgresDriver | undefined;
+
+  constructor(options: PostgresLockStoreOptions) {
+    const { postgres, listen = true, table, createTable } = readOptions(options, READERS);
+    super(new Statements(POSTGRES, quoteTable(table ?? DEFAULT_TABLE, '"')), createTable);
+    this.#source = readSource(postgres, 'postgres', 'pg');
+    this.#listens = listen;
+  }
+
+  protected createDriver(timeout: number): Driver {
+    return (this.#driver = new PostgresDriver(this.#source, timeout));
+  }
+
+  protected override createDoorbell(parts: DoorbellParts): Doorbell | undefined {
+    return this.#listens ? new PostgresDoorbell(this.#driver!.pool.options, parts) : undefined;
+  }
+}

@@ -1,0 +1,145 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../../core/alarm-clock.js';
+import { asStoreError, StoreError } from '../../core/store-error.js';
+import type { Claim, Grant, Refusal } from '../../core/store.js';
+import { afterWrite } from './batcher.js';
+import type { Batcher } from './batcher.js';
+import type { ClaimIds } from './claim-id.js';
+import { Entry } from './entry.js';
+import type { Janitor } from './janitor.js';
+import type { KeyView } from './key-view.js';
+import { LOST, toHex } from './rows.js';
+import type { Write } from './rows.js';
+import type { WaitingRoom } from './waiting-room.js';
+
+/** What the claims of one store share. */
+export interface Venue {
+  readonly batcher: Batcher;
+  readonly ids: ClaimIds;
+  readonly janitor: Janitor;
+  readonly room: WaitingRoom;
+  readonly timeout: number;
+}
+
+const UNDECIDED_PAUSE = 2;
+
+/** Serves the requests of one claim. The claim has at most one row, its entry, at a time. */
+export class Contender {
+  readonly #claim: Claim;
+  readonly #key: string;
+  readonly #venue: Venue;
+  #entry: Entry | undefined;
+  #lastRequest: Promise<unknown> | undefined;
+  // Of the acquire or release under way:
+  #deadline = 0;
+  #wrote = false;
+
+  constructor(claim: Claim, venue: Venue) {
+    this.#claim = claim;
+    this.#key = toHex(claim.key);
+    this.#venue = venue;
+  }
+
+  acquire(): Promise<Grant | Refusal> {
+    return this.#inTurn(() => this.#acquire());
+  }
+
+  release(keepFor: number): Promise<boolean> {
+    return this.#inTurn(() => this.#leave(keepFor));
+  }
+
+  /** Takes no turn, since a request that hangs must not hold back a renewal. */
+  async renew(ttl: number): Promise<number> {
+    const entry = this.#entry;
+    if (!entry?.token) return 0;
+    const { batcher, timeout } = this.#venue;
+    const view = await batcher.step(this.#key, [entry.write('renew', ttl)], now() + timeout, true);
+    return view.isLive(view.row(entry.id)) ? ttl : 0;
+  }
+
+  #inTurn<Reply>(request: () => Promise<Reply>): Promise<Reply> {
+    const deadline = now() + this.#venue.timeout;
+    const start = (): Promise<Reply> => {
+      [this.#deadline, this.#wrote] = [deadline, false];
+      if (this.#entry) this.#venue.room.leave(this.#entry.id);
+      return request();
+    };
+    return (this.#lastRequest = this.#lastRequest?.then(start, start) ?? start());
+  }
+
+  async #acquire(): Promise<Grant | Refusal> {
+    const { queue } = this.#claim;
+    // An `enter` with no reply may still arrive, so its row is ended and never used.
+    if (this.#entry && !this.#entry.entered) await this.#leave(0);
+    if (!this.#entry && !queue && (await this.#isTaken())) return { granted: false };
+    let leased = !this.#entry;
+    let view = await (this.#entry ? this.#step([]) : this.#enter());
+    const entry = this.#entry!;
+    for (;;) {
+      const own = view.row(entry.id);
+      if (!view.isLive(own)) return this.#startOver(leased);
+      const move = entry.decide(own, view, leased);
+      if (Array.isArray(move)) {
+        leased ||= entry.isThrough;
+        view = await this.#step(move);
+      } else if (move === 'undecided' && now() < this.#deadline - this.#venue.timeout / 2) {
+        await sleep(UNDECIDED_PAUSE);
+        view = await this.#step([]);
+      } else {
+        const answer: Grant | Refusal = move === 'undecided' ? { granted: false } : move;
+        if (!answer.granted && !queue) await this.#leave(0);
+        return answer;
+      }
+    }
+  }
+
+  /** Spares a claim that will not wait two commits, and keeps it out of the way of others. */
+  async #isTaken(): Promise<boolean> {
+    const view = await this.#step([]);
+    return view.rivalsOf(this.#claim.mode).some((row) => view.isLive(row));
+  }
+
+  async #enter(): Promise<KeyView> {
+    const { ids, room } = this.#venue;
+    const entry = (this.#entry = new Entry(this.#claim, this.#key, ids.next(), room));
+    try {
+      const view = await this.#step([entry.enter()]);
+      entry.entered = true;
+      return view;
+    } catch (error) {
+      if (asStoreError(error)?.unsent) this.#entry = undefined;
+      throw error;
+    }
+  }
+
+  /** The row has expired or was evicted, so the claim enters again, at the back of the line. */
+  async #startOver(leased: boolean): Promise<Grant | Refusal> {
+    await this.#leave(0);
+    if (!leased) return this.#acquire();
+    throw new StoreError('unsettled', 'The lease ended before the database had confirmed it');
+  }
+
+  /** Gives whether the claim held the key until now. */
+  async #leave(keepFor: number): Promise<boolean> {
+    const entry = this.#entry;
+    if (!entry) return false;
+    const view = await this.#step([entry.write('release', entry.token ? keepFor : 0)]);
+    const row = view.row(entry.id);
+    if (!row || row.expiresAt <= LOST) {
+      this.#entry = undefined;
+      if (row && entry.entered) this.#venue.janitor.add(row);
+    }
+    // The write made sure of a row, so one that is missing was deleted since, and proves nothing.
+    return entry.token !== undefined && row?.expiresAt !== LOST;
+  }
+
+  async #step(writes: Write[]): Promise<KeyView> {
+    try {
+      const view = await this.#venue.batcher.step(this.#key, writes, this.#deadline);
+      this.#wrote ||= writes.length > 0;
+      return view;
+    } catch (error) {
+      throw this.#wrote ? afterWrite(error) : error;
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import { messageOf } from '../../core/errors.js';
+import { asStoreError, StoreError } from '../../core/store-error.js';
+import { ignore, POOL_SIZE } from './driver.js';
+import type { Connection, Driver, Fault } from './driver.js';
+
+/** A pool may keep a request for a connection for ever, so only so many are left with it. */
+const MAX_PENDING_CONNECTS = 4 * POOL_SIZE;
+
+const NETWORK_CODES = /^E(CONN\w+|PIPE|TIMEDOUT|NOTFOUND|AI_AGAIN|(HOST|NET)(UNREACH|DOWN)|NOENT)$/;
+
+/** Runs statements on a pool: each with a deadline, and with its failure explained to core. */
+export class Database {
+  readonly #driver: Driver;
+  readonly #timeout: number;
+  readonly #aborts = new Set<(error: Error) => void>();
+  #pendingConnects = 0;
+  #closed = false;
+
+  constructor(driver: Driver, timeout: number) {
+    this.#driver = driver;
+    this.#timeout = timeout;
+  }
+
+  async query(sql: string): Promise<unknown[][]> {
+    if (this.#closed) throw new Error('The store is closed');
+    let abort!: (error: Error) => void;
+    const aborted = new Promise<never>((_, reject) => (abort = reject));
+    const timer = setTimeout(() => abort(this.#silence()), this.#timeout);
+    this.#aborts.add(abort);
+    let connection: Connection | undefined;
+    try {
+      connection = await this.#connect(aborted);
+      const rows = await Promise.race([connection.query(sql), aborted]);
+      connection.release();
+      return rows;
+    } catch (error) {
+      const fault = this.faultOf(error);
+      // Any other connection may be half open, or lead to a server that is now a replica.
+      if (fault === 'badRow' || fault === 'noTable') connection?.release();
+      else connection?.destroy();
+      throw explain(error, fault, connection !== undefined);
+    } finally {
+      clearTimeout(timer);
+      this.#aborts.delete(abort);
+    }
+  }
+
+  faultOf(error: unknown): Fault | undefined {
+    const known = asStoreError(error);
+    if (known) return known.kind === 'unreachable' ? 'unreachable' : undefined;
+    const failure = error as Error & { code?: string };
+    return NETWORK_CODES.test(failure.code ?? '') ? 'unreachable' : this.#driver.classify(failure);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const abort of this.#aborts) abort(new Error('The store is closed'));
+    this.#driver.close();
+  }
+
+  async #connect(aborted: Promise<never>): Promise<Connection> {
+    aborted.catch(ignore);
+    if (this.#pendingConnects >= MAX_PENDING_CONNECTS) throw this.#silence();
+    const connecting = this.#driver.connect();
+    this.#pendingConnects++;
+    void connecting.catch(ignore).then(() => this.#pendingConnects--);
+    try {
+      return await Promise.race([connecting, aborted]);
+    } catch (error) {
+      connecting.then((late) => late.release(), ignore);
+      throw error;
+    }
+  }
+
+  #silence(): StoreError {
+    return new StoreError('unreachable', `The database did not answer within ${this.#timeout} ms`);
+  }
+}
+
+function explain(cause: unknown, fault: Fault | undefined, sent: boolean): unknown {
+  // A failure to reach each address of a host has a code but no message.
+  const message = messageOf(cause) || String((cause as { code?: string }).code);
+  if (fault === 'passing') return new StoreError('unsettled', message, { cause, unsent: true });
+  if (fault !== 'unreachable') return cause;
+  return new StoreError('unreachable', message, { cause, unsent: !sent });
+}

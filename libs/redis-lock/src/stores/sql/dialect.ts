@@ -1,0 +1,19 @@
+import type { RowId } from './rows.js';
+
+/** The SQL that differs between databases. `table` is quoted. */
+export interface Dialect {
+  /** The start of the statement, in microseconds since 1970. */
+  readonly now: string;
+  /** Gives a row, with a warning in it, if the server can lose a commit in a crash. */
+  readonly durabilityCheck: string;
+  bytes(hex: string): string;
+  hexOf(column: string): string;
+  /** Creates the table, safely even from several connections at once. */
+  create(table: string): string;
+  /** Follows an `INSERT` into the table, and leads into the assignments for a row that exists. */
+  readonly onConflict: string;
+  /** In those assignments, the value that would have been inserted. */
+  offered(column: string): string;
+  /** Deletes those of the rows that meet the condition. */
+  remove(table: string, rows: readonly RowId[], condition: string): string;
+}

@@ -1,0 +1,39 @@
+/** The most connections that a store uses at once: its batches, and one for upkeep. */
+export const POOL_SIZE = 4;
+
+/** A pooled connection, lent for one statement. */
+export interface Connection {
+  /** Runs and commits the statement. Gives each row as an array. */
+  query(sql: string): Promise<unknown[][]>;
+  release(): void;
+  /** Closes the socket without waiting for the server. */
+  destroy(): void;
+}
+
+/**
+ * - `unreachable`: the network or the server is down.
+ * - `passing`: the server rolled the statement back, and may accept it later.
+ * - `badRow`: the server rolled the statement back because of one of its rows.
+ */
+export type Fault = 'unreachable' | 'passing' | 'badRow' | 'noTable';
+
+/** A driver's pool, as the SQL stores use it. */
+export interface Driver {
+  connect(): Promise<Connection>;
+  /** Undefined for an error that trying again will not cure, such as a wrong password. */
+  classify(error: Error & { code?: string }): Fault | undefined;
+  /** Closes what the driver opened, without waiting for the server. */
+  close(): void;
+}
+
+/** Tells other processes that it is a waiter's turn. */
+export interface Doorbell {
+  /** Whether rings are known to reach this process. */
+  readonly working: boolean;
+  /** Starts listening, if it has not yet. */
+  listen(): void;
+  ring(claimIds: readonly string[]): void;
+  close(): void;
+}
+
+export function ignore(): void {}

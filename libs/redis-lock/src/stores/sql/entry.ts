@@ -1,0 +1,119 @@
+import { randomInt } from 'node:crypto';
+import { now } from '../../core/alarm-clock.js';
+import { MAX_TURNS } from '../../core/lease.js';
+import type { Claim, Grant, Refusal } from '../../core/store.js';
+import { BATCH_SIZE } from './batcher.js';
+import type { KeyView } from './key-view.js';
+import { toHex } from './rows.js';
+import type { Action, Row, Write } from './rows.js';
+import { PLACE_LEASE, RECHECK } from './waiting-room.js';
+import type { Seat, WaitingRoom } from './waiting-room.js';
+
+/** `undecided` is for a claim that will not wait, and met only rivals that should give way. */
+export type Move = Grant | Refusal | Write[] | 'undecided';
+
+/**
+ * One row of a claim, on its way from entering to holding. This is Lamport's bakery algorithm,
+ * with a short cut for a free key:
+ *
+ * 1. Commit the row at place 0, then read the key. Of two rivals, at least one sees the other.
+ * 2. A row that sees no rival holds the key, and stays at place 0.
+ * 3. Any other takes a place behind all that it saw, and holds the key once no rival is ahead.
+ *
+ * No step keeps a transaction open, so a process that freezes blocks others only for its lease.
+ */
+export class Entry {
+  readonly key: string;
+  readonly id: string;
+  /** Whether the row is known to have been written. */
+  entered = false;
+  /** The token that core was given. */
+  token: number | undefined;
+  readonly #claim: Claim;
+  readonly #room: WaitingRoom;
+  #stage: 'new' | 'inLine' | 'through' = 'new';
+  #seat: Seat | undefined;
+
+  constructor(claim: Claim, key: string, id: string, room: WaitingRoom) {
+    this.#claim = claim;
+    this.key = key;
+    this.id = id;
+    this.#room = room;
+  }
+
+  /** Whether the row has no rival ahead of it. From then on, each write gives it the full ttl. */
+  get isThrough(): boolean {
+    return this.#stage === 'through';
+  }
+
+  write(action: Action, lease: number, more?: Partial<Write>): Write {
+    return { key: this.key, id: this.id, action, lease: Math.ceil(lease), ...more };
+  }
+
+  enter(): Write {
+    const { ttl, mode, owner } = this.#claim;
+    return this.write('enter', ttl, { mode, owner: toHex(owner) });
+  }
+
+  /** What to do about a view in which the row is live. `leased`: this request gave it its ttl. */
+  decide(own: Row, view: KeyView, leased: boolean): Move {
+    if (this.isThrough) return this.#confirm(own, view, leased);
+    if (own.place) return this.#awaitTurn(own, view);
+    const rival = view.rivalsOf(own.mode).find((row) => row !== own);
+    if (rival && !view.isLive(rival)) return reap(view);
+    // Once a place was asked for, it may yet be written, so place 0 is no longer safe to hold from.
+    if (!rival && this.#stage === 'new') {
+      this.#stage = 'through';
+      return leased && view.hasTopToken(own) ? this.#grant(own) : this.#hold(view);
+    }
+    if (!this.#claim.queue) return outranksRivals(own, view) ? 'undecided' : { granted: false };
+    this.#stage = 'inLine';
+    return [this.write('wait', PLACE_LEASE, { place: view.nextPlace })];
+  }
+
+  #awaitTurn(own: Row, view: KeyView): Move {
+    const seat = (this.#seat ??= { claim: this.#claim, earlier: view.unplaced, movedAt: now() });
+    const blocker = view.blockerOf(own, seat.earlier);
+    if (!blocker) {
+      this.#stage = 'through';
+      return this.#hold(view);
+    }
+    if (!view.isLive(blocker)) return reap(view);
+    const placeLeft = (own.expiresAt - view.now) / 1000;
+    if (placeLeft < PLACE_LEASE - RECHECK && !seat.justKept) {
+      seat.justKept = true;
+      return [this.write('renew', PLACE_LEASE)];
+    }
+    seat.justKept = false;
+    return { granted: false, retryIn: this.#room.sit(seat, own, blocker, view) };
+  }
+
+  #confirm(own: Row, view: KeyView, leased: boolean): Move {
+    if (this.token) return leased ? this.#grant(own) : [this.write('renew', this.#claim.ttl)];
+    if (!leased) return this.#hold(view);
+    // Readers in two processes can draw the same token. Each that notices draws again.
+    const tied = own.mode === 'read' && view.sharesToken(own);
+    return tied ? this.#hold(view, randomInt(MAX_TURNS)) : this.#grant(own);
+  }
+
+  #hold(view: KeyView, offset = 0): Write[] {
+    return [this.write('hold', this.#claim.ttl, { token: view.drawToken() + offset })];
+  }
+
+  #grant(own: Row): Grant {
+    return { granted: true, token: (this.token ??= own.token), tokens: MAX_TURNS };
+  }
+}
+
+function reap(view: KeyView): Write[] {
+  const expired = view.line.filter((row) => row.expiresAt <= view.now).slice(0, BATCH_SIZE);
+  return expired.map(({ key, id }) => ({ key, id, action: 'reap' }));
+}
+
+/** When several claims that will not wait meet on a free key, all but the first give way. */
+function outranksRivals(own: Row, view: KeyView): boolean {
+  return view.rivalsOf(own.mode).every((row) => {
+    const isLater = row.token === own.token ? row.id >= own.id : row.token > own.token;
+    return isLater && !row.place && !row.held;
+  });
+}

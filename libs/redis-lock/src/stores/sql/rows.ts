@@ -1,0 +1,59 @@
+import type { LockMode } from '../../core/store.js';
+
+/** Text reaches SQL only in hex, so no character set, collation or escaping rule can touch it. */
+export function toHex(text: string): string {
+  return Buffer.from(text).toString('hex');
+}
+
+export function fromHex(hex: string): string {
+  return Buffer.from(hex, 'hex').toString();
+}
+
+/** Values of `expires_at` that are final, whatever the clock does. */
+export const LOST = 0;
+export const RELEASED = -1;
+
+export interface RowId {
+  /** In hex, as is `id`. */
+  readonly key: string;
+  readonly id: string;
+}
+
+/** The row that stays for good. Its token is at least that of every row that was deleted. */
+export const FLOOR: RowId = { key: '', id: '' };
+
+/** One claim on one key. Times are in microseconds, on the database's clock. */
+export interface Row extends RowId {
+  readonly mode: LockMode;
+  /** The place in line. 0 is ahead of everyone: the claim holds the key, or has just entered. */
+  readonly place: number;
+  /** Set by `hold`. A claim that met no rival holds the key without it. */
+  readonly held: boolean;
+  readonly token: number;
+  readonly expiresAt: number;
+}
+
+/**
+ * What a write does to its row. Only `enter` makes a live row, and nothing revives one that has
+ * ended, so a statement that arrives late does no harm.
+ *
+ * - `wait` takes a place in line, and `hold` takes a token.
+ * - `reap` ends the row if its lease has run out, and `evict` ends it in any case.
+ */
+export type Action = 'enter' | 'wait' | 'hold' | 'renew' | 'release' | 'reap' | 'evict';
+
+export interface Write extends RowId {
+  readonly action: Action;
+  /** In milliseconds. */
+  readonly lease?: number;
+  readonly place?: number;
+  readonly token?: number;
+  readonly mode?: LockMode;
+  /** In hex. */
+  readonly owner?: string;
+}
+
+/** The order in which every statement locks rows, so that no two deadlock. */
+export function byPrimaryKey(a: RowId, b: RowId): number {
+  return (a.key === b.key ? a.id < b.id : a.key < b.key) ? -1 : 1;
+}

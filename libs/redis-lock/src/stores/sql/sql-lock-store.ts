@@ -1,0 +1,131 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../../core/alarm-clock.js';
+import type * as Store from '../../core/store.js';
+import { Batcher } from './batcher.js';
+import { ClaimIds } from './claim-id.js';
+import { ClaimTable } from './claim-table.js';
+import type { DescribedRow } from './claim-table.js';
+import { Contender } from './contender.js';
+import type { Venue } from './contender.js';
+import { Database } from './database.js';
+import type { Doorbell, Driver } from './driver.js';
+import { Janitor } from './janitor.js';
+import { fromHex, toHex } from './rows.js';
+import type { Write } from './rows.js';
+import type { Statements } from './statements.js';
+import { WaitingRoom } from './waiting-room.js';
+
+/** How long `close` waits for the last rows to be deleted. Another store's scan finds the rest. */
+const LAST_SWEEP = 500;
+
+export interface DoorbellParts {
+  readonly database: Database;
+  /** Starts the id of each of this store's claims. */
+  readonly origin: string;
+  readonly onRing: (claimId: string) => void;
+}
+
+/** What the PostgreSQL and MySQL stores share: everything but the driver and the dialect. */
+export abstract class SqlLockStore implements Store.LockStore {
+  abstract readonly name: string;
+  readonly supports = { read: true, fair: true };
+  readonly #statements: Statements;
+  readonly #mayCreate: boolean;
+  readonly #contenders = new WeakMap<Store.Claim, Contender>();
+  #opened: (Venue & { table: ClaimTable; doorbell: Doorbell | undefined }) | undefined;
+
+  protected constructor(statements: Statements, mayCreate = true) {
+    this.#statements = statements;
+    this.#mayCreate = mayCreate;
+  }
+
+  protected abstract createDriver(timeout: number): Driver;
+  protected createDoorbell?(parts: DoorbellParts): Doorbell | undefined;
+
+  async open(context: Store.StoreContext): Promise<void> {
+    if (this.#opened) throw new Error('Each app needs a store object of its own');
+    const { timeout } = context;
+    const database = new Database(this.createDriver(timeout), timeout);
+    const table = new ClaimTable(database, this.#statements, this.#mayCreate, context);
+    const ids = new ClaimIds();
+    const onRing = (claimId: string): void => room.wake(claimId);
+    const doorbell = this.createDoorbell?.({ database, origin: ids.origin, onRing });
+    const room = new WaitingRoom(ids.origin, doorbell);
+    const batcher = new Batcher(table, (view, moved) => room.notice(view, moved));
+    this.#opened = { table, doorbell, ids, room, batcher, janitor: new Janitor(table), timeout };
+    await table.ready();
+  }
+
+  async close(): Promise<void> {
+    const opened = this.#opened;
+    if (!opened) return;
+    this.#opened = undefined;
+    opened.doorbell?.close();
+    const patience = Math.min(LAST_SWEEP, opened.timeout / 2);
+    await Promise.race([opened.janitor.close(), sleep(patience, undefined, { ref: false })]);
+    opened.table.database.close();
+  }
+
+  async acquire(claim: Store.Claim): Promise<Store.Grant | Store.Refusal> {
+    let contender = this.#contenders.get(claim);
+    if (!contender) this.#contenders.set(claim, (contender = new Contender(claim, this.#venue)));
+    return contender.acquire();
+  }
+
+  async renew(claim: Store.Claim, ttl: number): Promise<number> {
+    return this.#contenders.get(claim)?.renew(ttl) ?? 0;
+  }
+
+  async release(claim: Store.Claim, keepFor: number): Promise<boolean> {
+    return this.#contenders.get(claim)?.release(keepFor) ?? false;
+  }
+
+  async inspect(key: string): Promise<Store.KeyState> {
+    const { holders, waiters } = sortOut(await this.#venue.table.describe(toHex(key)));
+    return {
+      key,
+      holders: holders.map(({ owner, mode, token, age, expiresIn }) => {
+        return { owner, mode, token, age, expiresIn };
+      }),
+      waiters: waiters.map(({ owner, mode }) => ({ owner, mode })),
+    };
+  }
+
+  async list(request: Store.ListRequest): Promise<{ keys: string[]; cursor?: string }> {
+    const { prefix, cursor = '', limit } = request;
+    const after = Buffer.from(cursor, 'hex').toString('hex');
+    const found = await this.#venue.table.heldKeys(toHex(prefix), after, limit + 1);
+    const page = found.slice(0, limit);
+    return { keys: page.map(fromHex), cursor: found.length > limit ? page.at(-1) : undefined };
+  }
+
+  async forceRelease(text: string, token?: number): Promise<boolean> {
+    const { batcher, timeout } = this.#venue;
+    const [key, deadline] = [toHex(text), now() + timeout];
+    const view = await batcher.step(key, [], deadline);
+    // A row at place 0 that was only passing through enters again.
+    const evictions = view.line
+      .filter((row) => view.isLive(row) && (row.held || !row.place))
+      .filter((row) => token === undefined || row.token === token)
+      .map(({ id }): Write => ({ key, id, action: 'evict' }));
+    if (evictions.length > 0) await batcher.step(key, evictions, deadline);
+    return evictions.length > 0;
+  }
+
+  get #venue(): Venue & { table: ClaimTable } {
+    if (!this.#opened) throw new Error('The store is not open');
+    return this.#opened;
+  }
+}
+
+/** A row at place 0 holds the key, unless it has only just entered behind a holder. */
+function sortOut(rows: DescribedRow[]): Record<'holders' | 'waiters', DescribedRow[]> {
+  const holders = rows.filter((row) => row.held);
+  const waiters = rows.filter((row) => !row.held && row.place);
+  waiters.sort((a, b) => a.place - b.place || (a.id < b.id ? -1 : 1));
+  const unplaced = rows.filter((row) => !row.held && !row.place);
+  for (const row of unplaced.sort((a, b) => a.token - b.token)) {
+    if (!holders[0] || (row.mode === 'read' && holders[0].mode === 'read')) holders.push(row);
+  }
+  return { holders, waiters };
+}
