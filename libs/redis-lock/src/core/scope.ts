@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { LockUsageError } from './errors.js';
 import type { Lock } from './lock.js';
+import { processWide } from './process-wide.js';
 import type { Share } from './share.js';
 
 /** A lock as the calls nested in its body see it. */
@@ -20,10 +21,11 @@ interface Scopes {
 
 const IDLE_PERIOD = 100;
 
-// Global, so that `currentLock()` from either build of the package sees the same locks.
-const scopes = ((globalThis as Record<symbol, Scopes | undefined>)[
-  Symbol.for('nest-distributed-lock.scopes')
-] ??= { storage: new AsyncLocalStorage(), running: 0, idleCheck: undefined });
+const scopes = processWide<Scopes>('scopes', () => ({
+  storage: new AsyncLocalStorage(),
+  running: 0,
+  idleCheck: undefined,
+}));
 
 /** The lock of the innermost `@DistributedLock` method or `withLock` body that is running. */
 export function currentLock(): Lock {
