@@ -2,7 +2,7 @@ import { now } from './alarm-clock.js';
 import type { Call } from './call.js';
 import { LockUnavailableError, LockUsageError, messageOf } from './errors.js';
 import type { LossReason } from './events.js';
-import { toKey } from './keys.js';
+import { spellKey } from './keys.js';
 import type { LockKey } from './keys.js';
 import type { Scope } from './scope.js';
 import { readTtl } from './settings.js';
@@ -65,7 +65,7 @@ export class HeldLock implements Scope {
   }
 
   fencingTokenOf(key: LockKey): number {
-    const index = this.keys.indexOf(toKey(key));
+    const index = this.keys.indexOf(spellKey(key));
     if (index >= 0) return this.#tokenAt(index);
     throw new LockUsageError(`${this.#call.subject} does not cover the key ${show(key)}`);
   }

@@ -13,16 +13,20 @@ const MISSING_VALUE = /\[object Object\]|(?:^|[:/.|#_-])undefined(?:$|[:/.|#_-])
 const NEEDS_ESCAPE = /[\\:]/g;
 const SURROGATE = /[\ud800-\udfff]/;
 
-/** The one spelling of a key that stores and messages use. */
+/** A key to lock. Text that looks like a slip in building it is refused. */
 export function toKey(key: unknown): string {
+  const spelled = spellKey(key);
+  if (typeof key !== 'string' || !MISSING_VALUE.test(key)) return spelled;
+  throw new LockUsageError(
+    `The key ${show(key)} was built from a missing value or an object. ` +
+      'If that text is meant, pass the key as an array of parts',
+  );
+}
+
+/** The one spelling of a key that stores and messages use. It is its own spelling. */
+export function spellKey(key: unknown): string {
   const joined = Array.isArray(key) ? Array.from(key, toEscapedPart).join(':') : toPart(key);
   if (joined === '' || joined.length * MAX_BYTES_PER_CHARACTER > MAX_KEY_BYTES) checkSize(joined);
-  if (typeof key === 'string' && MISSING_VALUE.test(key)) {
-    throw new LockUsageError(
-      `The key ${show(key)} was built from a missing value or an object. ` +
-        'If that text is meant, pass the key as an array of parts',
-    );
-  }
   // Half a surrogate pair reaches a store as U+FFFD, so it must be that key here too.
   return SURROGATE.test(joined) ? Buffer.from(joined).toString() : joined;
 }

@@ -4,7 +4,7 @@ import { LockUsageError } from './errors.js';
 import type { LockEvent } from './events.js';
 import { Inspector } from './inspection.js';
 import type { LockInfo, LockPage } from './inspection.js';
-import { MAX_KEYS, toKey, toKeys } from './keys.js';
+import { MAX_KEYS, spellKey, toKey, toKeys } from './keys.js';
 import type { LockKey } from './keys.js';
 import type { Lock } from './lock.js';
 import type { AcquireOptions, LockOptions, WithLockOptions } from './options.js';
@@ -67,7 +67,7 @@ export class LockManager {
     options: LockLocation & { permits?: number } = {},
   ): Promise<LockInfo> {
     const { permits, ...location } = readOptions(options, INSPECT);
-    return this.#inspector(location).inspect(toKey(key), permits);
+    return this.#inspector(location).inspect(spellKey(key), permits);
   }
 
   /** A page of the held locks whose keys start with the given text. */
@@ -88,7 +88,7 @@ export class LockManager {
     options: LockLocation & { token?: number } = {},
   ): Promise<boolean> {
     const { token, ...location } = readOptions(options, FORCE_RELEASE);
-    return this.#inspector(location).forceRelease(toKey(key), token);
+    return this.#inspector(location).forceRelease(spellKey(key), token);
   }
 
   /** Refuses waiters and new calls, and gives holders `shutdownTimeout` to end. */

@@ -1,0 +1,70 @@
+import { describe, expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { toKey, toKeys } from './keys.js';
+
+describe('a key', () => {
+  test('is the same as text, a number or parts', () => {
+    expect([toKey('order:42'), toKey(['order', 42]), toKey(['order', 42n])]).toEqual(
+      Array(3).fill('order:42'),
+    );
+  });
+
+  test('keeps parts apart that contain the separator', () => {
+    expect(toKey(['a:b', 'c'])).not.toBe(toKey(['a', 'b:c']));
+    const parts = fc.array(
+      fc.string({ unit: fc.constantFrom('a', ':', '\\'), minLength: 1, maxLength: 2 }),
+      { minLength: 1, maxLength: 3 },
+    );
+    const seen = new Map<string, string[]>();
+    fc.assert(
+      fc.property(parts, (these) => {
+        expect(seen.get(toKey(these)) ?? these).toEqual(these);
+        seen.set(toKey(these), these);
+      }),
+      { seed: 1, numRuns: 3000 },
+    );
+  });
+
+  test.each([
+    [undefined],
+    [null],
+    [NaN],
+    [{}],
+    [['a', undefined]],
+    [['a', ['b']]],
+    [new Array(2)],
+    [''],
+    [[]],
+    ['order:undefined'],
+    ['order-undefined-x'],
+    ['order:[object Object]'],
+  ])('is refused as %p', (key) => {
+    expect(() => toKey(key)).toThrow(expect.objectContaining({ code: 'LOCK_USAGE', status: 500 }));
+  });
+
+  test("may hold a user's word 'undefined' as a part", () => {
+    expect(toKey(['name', 'undefined'])).toBe('name:undefined');
+  });
+
+  test('is limited in bytes, which is the fault of the request', () => {
+    expect(toKey('x'.repeat(1024))).toHaveLength(1024);
+    expect(() => toKey('锁'.repeat(342))).toThrow(
+      expect.objectContaining({ status: 400, message: expect.stringContaining('1024 bytes') }),
+    );
+  });
+
+  test('is spelled as the store will see it', () => {
+    expect(toKey('a\ud800')).toBe(toKey('a\udfff'));
+    expect(toKey('🔒')).toBe('🔒');
+  });
+});
+
+describe('the keys of a call', () => {
+  test('are sorted, with duplicates folded', () => {
+    expect(toKeys(['b', ['a', 1], 'a:1', 'b'])).toEqual(['a:1', 'b']);
+  });
+
+  test.each([[[]], [Array(1001).fill('k')], ['k']])('number from 1 to 1,000 (%#)', (keys) => {
+    expect(() => toKeys(keys)).toThrow('1 to 1000 keys');
+  });
+});

@@ -1,0 +1,40 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { afterEach, beforeEach, expect, test } from '@jest/globals';
+import { describeWith } from '../../support/describe-with.js';
+import { RedisServer } from '../../support/redis-server.js';
+
+async function runWorker<Output>(name: string, ...args: string[]) {
+  const script = fileURLToPath(new URL(`workers/${name}.ts`, import.meta.url));
+  const nodeArgs = ['--expose-gc', '--import', 'tsx', script, ...args];
+  const { stdout } = await promisify(execFile)(process.execPath, nodeArgs, { timeout: 170_000 });
+  return JSON.parse(stdout) as Output;
+}
+
+describeWith(['redis'], 'under load', () => {
+  let server: RedisServer;
+  beforeEach(async () => void (server = await RedisServer.start()));
+  afterEach(() => server.stop());
+
+  test('four processes lose none of 20,000 increments, and their tokens only grow', async () => {
+    const workers = [1, 2, 3, 4].map(() =>
+      runWorker<[number, number][]>('increment', server.url, '10', '500'),
+    );
+    const tokens = (await Promise.all(workers))
+      .flat()
+      .sort(([a], [b]) => a - b)
+      .map(([, token]) => token);
+    expect(await server.call('get', 'counter')).toBe('20000');
+    expect(tokens).toHaveLength(20_000);
+    expect(tokens.findIndex((token, index) => token <= (tokens[index - 1] ?? 0))).toBe(-1);
+  }, 180_000);
+
+  test('a million keys, each locked once, grow neither the heap nor Redis', async () => {
+    const { growth, tokenLead } = await runWorker<Record<string, number>>('many-keys', server.url);
+    expect(growth).toBeLessThan(2_000_000);
+    expect(await server.call('dbsize')).toBe(1);
+    // Tokens that ran ahead of the clock would be given again after an empty restart.
+    expect(tokenLead).toBeLessThan(1000);
+  }, 180_000);
+});

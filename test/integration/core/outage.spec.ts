@@ -1,0 +1,139 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterEach, beforeEach, expect, test } from '@jest/globals';
+import type { Lock } from 'nest-distributed-lock';
+import { describeWith } from '../../support/describe-with.js';
+import { startApp } from '../../support/lock-app.js';
+import { RedisServer } from '../../support/redis-server.js';
+import { HOST } from '../../support/server-process.js';
+import { TcpProxy } from '../../support/tcp-proxy.js';
+import { until } from '../../support/until.js';
+
+const UNAVAILABLE = { code: 'LOCK_UNAVAILABLE' };
+
+describeWith(['redis'], 'an outage', () => {
+  let server: RedisServer;
+  let proxy: TcpProxy;
+  beforeEach(async () => {
+    server = await RedisServer.start();
+    proxy = await TcpProxy.start(server.port);
+  });
+  afterEach(() => Promise.all([proxy.stop(), server.stop()]));
+  const start = (options = {}) =>
+    startApp({ redis: { host: HOST, port: proxy.port }, storeTimeout: 500, ...options });
+
+  test('at boot lets the app start, fails calls, and ends unaided', async () => {
+    await server.kill();
+    const { locks, logs } = await start();
+    expect(logs).toEqual([expect.stringContaining('unavailable')]);
+    await expect(locks.withLock('k', () => 1, { onBusy: () => 0 })).rejects.toMatchObject(
+      UNAVAILABLE,
+    );
+    await server.start();
+    await until(() => locks.withLock('k', () => true));
+  });
+
+  test('that ends after a call gave up runs no body, leaves no key, and spares the next lock', async () => {
+    const { locks } = await start();
+    let ran = false;
+    server.freeze();
+    await expect(locks.withLock('k', () => (ran = true), { ttl: '1h' })).rejects.toMatchObject(
+      UNAVAILABLE,
+    );
+    server.thaw();
+    await until(async () =>
+      (await server.call<string>('info', 'commandstats')).includes('cmdstat_del'),
+    );
+    expect([ran, await server.lockKeys()]).toEqual([false, []]);
+    expect(
+      await locks.withLock('k', (lock) => sleep(1500).then(() => lock.held), { ttl: 600 }),
+    ).toBe(true);
+  });
+
+  test("just before the release leaves the caller the body's own result or error", async () => {
+    const { locks } = await start();
+    const error = new Error('own');
+    const cutOff = () => Promise.resolve(proxy.hold());
+    expect(await locks.withLock('a', () => cutOff().then(() => 'result'))).toBe('result');
+    proxy.heal();
+    await expect(
+      locks.withLock('b', () => cutOff().then(() => Promise.reject(error))),
+    ).rejects.toBe(error);
+  });
+
+  test("that delays a renewal's reply past the release reports no loss", async () => {
+    const { locks, events, logs } = await start({ storeTimeout: '5s' });
+    const lock = await locks.acquire('k', { ttl: 1500 });
+    proxy.hold('replies');
+    await until(() =>
+      events.some((event) => event.type === 'storeRequested' && event.operation === 'renew'),
+    );
+    const released = lock.release();
+    await until(async () => (await server.lockKeys()).length === 0);
+    proxy.heal();
+    await released;
+    expect([lock.signal.aborted, logs, events.filter(({ type }) => type === 'lost')]).toEqual([
+      false,
+      [],
+      [],
+    ]);
+  });
+
+  test('that delays a renewal past the lease does not retake the lock', async () => {
+    const { locks, events } = await start({ storeTimeout: '5s' });
+    const lock = await locks.acquire('k', { ttl: 300 });
+    proxy.hold('requests');
+    await until(async () => (await server.lockKeys()).length === 0);
+    proxy.heal();
+    await until(() =>
+      events.some(
+        (event) =>
+          event.type === 'storeReplied' && event.inFlight === 0 && event.operation === 'release',
+      ),
+    );
+    expect([lock.held, await server.lockKeys()]).toEqual([false, []]);
+  });
+
+  test('is not reported as busy to a caller that was already waiting', async () => {
+    const { locks } = await start();
+    await server.call('set', 'lock:k', 'theirs');
+    const waiting = locks.acquire('k', { wait: 300 });
+    await until(async () => (await server.lockKeys()).length === 2);
+    proxy.hold();
+    await expect(waiting).rejects.toMatchObject(UNAVAILABLE);
+  });
+
+  test('lets failOpen calls run, one at a time, with no token', async () => {
+    const { locks, events, logs } = await start();
+    await server.kill();
+    const steps: unknown[] = [];
+    const body = async (lock: Lock) => {
+      steps.push(lock.held);
+      expect(() => lock.fencingToken).toThrow('failed open');
+      await expect(locks.withLock('k', () => 'nested')).rejects.toMatchObject(UNAVAILABLE);
+      steps.push(await sleep(10, 'out'));
+    };
+    const strict = locks.withLock('k', body).catch(({ code }: { code: string }) => code);
+    await Promise.all([1, 2].map(() => locks.withLock('k', body, { failOpen: true })));
+    expect([await strict, steps]).toEqual(['LOCK_UNAVAILABLE', [false, 'out', false, 'out']]);
+    expect(events.filter(({ type }) => type === 'failedOpen')).toHaveLength(2);
+    expect(logs).toContainEqual(expect.stringContaining('fails open'));
+  });
+
+  test.each([
+    ['a wrong password', { password: 'wrong' }, 'WRONGPASS'],
+    ['a missing password', {}, 'NOAUTH'],
+    ['a database that does not exist', { password: 'right', db: 99 }, 'out of range'],
+  ])('is not what %s is, so failOpen does not apply', async (_, credentials, cause) => {
+    await server.call('config', 'set', 'requirepass', 'right');
+    const { locks } = await start({ redis: { host: HOST, port: server.port, ...credentials } });
+    await expect(locks.withLock('k', () => 'ran', { failOpen: true })).rejects.toThrow(cause);
+  });
+
+  test('of INFO alone is logged once, and locks still work', async () => {
+    await server.call('acl', 'setuser', 'default', '-info');
+    const { locks, logs } = await start({ failoverGrace: 200 });
+    await locks.withLock('k', () => proxy.reset());
+    await locks.withLock('k', () => 1);
+    expect(logs).toEqual([expect.stringContaining('maxmemory-policy')]);
+  });
+});
