@@ -25,6 +25,7 @@ export class RedisServer extends ServerProcess {
       'save ""',
       'appendonly no',
       'repl-diskless-sync-delay 0',
+      'repl-ping-replica-period 1',
       'repl-diskless-load swapdb',
     ];
     const lines = [`port ${port}`, `bind ${HOST}`, ...(options.sentinel ? [] : storage)];
@@ -45,7 +46,11 @@ export class RedisServer extends ServerProcess {
   /** Sends one command on a connection of its own, so that it works across restarts. */
   async call<Reply = unknown>(command: string, ...args: (string | number)[]) {
     const options = { ...this.options.client, retryStrategy: null, enableReadyCheck: false };
-    const client = new Redis(this.port, HOST, { ...options, disconnectTimeout: 0 });
+    const client = new Redis(this.port, HOST, {
+      ...options,
+      disconnectTimeout: 0,
+      commandTimeout: 10_000,
+    });
     client.on('error', () => undefined);
     try {
       return (await client.call(command, ...args)) as Reply;

@@ -14,7 +14,7 @@ export class Instance {
   readonly #history: Entry[] = [];
   readonly #latest = new Map<string, Entry>();
   readonly #child: ChildProcess;
-  readonly #file: number;
+  #file: number;
   #unparsed = '';
   #calls = 0;
 
@@ -55,7 +55,7 @@ export class Instance {
 
   async ready() {
     await Promise.race([once(this.#child, 'message'), once(this.#child, 'exit')]);
-    if (!this.alive) throw new Error(`${this.name} did not boot`);
+    if (!this.alive) throw new Error(`${this.name} did not boot: ${this.logs.join('\n')}`);
     return this;
   }
 
@@ -113,6 +113,7 @@ export class Instance {
   async dispose() {
     await this.kill();
     closeSync(this.#file);
+    this.#file = -1;
   }
 
   #send(command: Command) {

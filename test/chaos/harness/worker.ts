@@ -74,7 +74,10 @@ async function boot() {
   return locks.withLocks.bind(locks);
 }
 
-const withLocks = await boot();
+const withLocks = await boot().catch((error: Error) => {
+  record({ type: 'log', call: '', message: error.message });
+  process.exit(1);
+});
 
 async function makeCall(plan: CallPlan) {
   const { call, keys, options } = plan;

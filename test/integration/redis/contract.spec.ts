@@ -1,27 +1,123 @@
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { afterAll, beforeAll, test } from '@jest/globals';
 import { RedisLockStore } from 'nest-distributed-lock';
+import type { LockStore, RedisSource } from 'nest-distributed-lock';
 import { RedlockStore } from 'nest-distributed-lock/redlock';
 import { testLockStore } from 'nest-distributed-lock/testing';
+import type { ServerName } from '../../../scripts/servers.js';
 import { describeWith } from '../../support/describe-with.js';
 import { RedisServer } from '../../support/redis-server.js';
+import { ClusterRedis, IndependentRedis, ReplicatedRedis } from '../../support/redis-topologies.js';
+import { freePort, HOST, programOf } from '../../support/server-process.js';
 
-for (const flavour of ['redis', 'redis8', 'valkey'] as const) {
-  describeWith([flavour], `the store contract on ${flavour}`, () => {
-    let server: RedisServer;
-    beforeAll(async () => void (server = await RedisServer.start({ flavour })));
-    afterAll(() => server.stop());
-    testLockStore({ test, createStore: () => new RedisLockStore({ redis: server.url }) });
+function contractOn<Servers extends { stop(): Promise<unknown> }>(
+  title: string,
+  needs: ServerName[],
+  start: () => Promise<Servers>,
+  createStore: (servers: Servers) => LockStore,
+) {
+  describeWith(needs, `the store contract on ${title}`, () => {
+    let servers: Servers;
+    beforeAll(async () => void (servers = await start()));
+    afterAll(() => servers.stop());
+    testLockStore({ test, createStore: () => createStore(servers) });
   });
 }
 
-describeWith(['redis'], 'the store contract on Redlock', () => {
-  let servers: RedisServer[];
-  beforeAll(
-    async () => void (servers = await Promise.all([1, 2, 3, 4, 5].map(() => RedisServer.start()))),
+const on = (redis: RedisSource) => new RedisLockStore({ redis });
+
+for (const flavour of ['redis', 'redis8', 'valkey'] as const) {
+  contractOn(
+    flavour,
+    [flavour],
+    () => RedisServer.start({ flavour }),
+    ({ url }) => on(url),
   );
-  afterAll(() => Promise.all(servers.map((server) => server.stop())));
-  testLockStore({
-    test,
-    createStore: () => new RedlockStore({ nodes: servers.map((s) => s.url) }),
-  });
-});
+}
+
+contractOn(
+  'a primary with replicas',
+  ['redis'],
+  () => ReplicatedRedis.start({ replicas: 2 }),
+  ({ primary }) => on(primary.url),
+);
+
+contractOn(
+  'Sentinel',
+  ['redis'],
+  () => ReplicatedRedis.start({ sentinels: 3 }),
+  // Locks go to the primary even when the client's own reads do not.
+  ({ sentinelOptions }) => on({ ...sentinelOptions, role: 'slave' }),
+);
+
+contractOn(
+  'Cluster',
+  ['redis'],
+  () => ClusterRedis.start({ replicas: 1 }),
+  (cluster) => on(cluster.client({ scaleReads: 'slave', keyPrefix: 'app{:' })),
+);
+
+contractOn(
+  'Redlock',
+  ['redis'],
+  () => IndependentRedis.start(5),
+  ({ urls }) => new RedlockStore({ nodes: urls }),
+);
+
+contractOn(
+  'TLS',
+  ['redis', 'openssl'],
+  async () => {
+    const folder = mkdtempSync(join(tmpdir(), 'nest-lock-tls-'));
+    const [key, cert] = [join(folder, 'key'), join(folder, 'cert')];
+    const request = `req -x509 -nodes -newkey rsa:2048 -subj /CN=test -addext subjectAltName=IP:${HOST}`;
+    execFileSync(programOf('openssl'), [...request.split(' '), '-keyout', key, '-out', cert], {
+      stdio: 'ignore',
+    });
+    const port = await freePort();
+    const config = [
+      `tls-port ${port}`,
+      `tls-key-file ${key}`,
+      `tls-cert-file ${cert}`,
+      'tls-auth-clients no',
+    ];
+    const server = await RedisServer.start({ config });
+    const redis = { host: HOST, port, tls: { ca: readFileSync(cert) } };
+    rmSync(folder, { recursive: true });
+    return { redis, stop: () => server.stop() };
+  },
+  ({ redis }) => on(redis),
+);
+
+/** The rules that docs/redis.md gives, so that the page cannot drift from what works. */
+const documentedRules = /ACL SETUSER locks on >\S+ (.*?)\n```/s
+  .exec(readFileSync('docs/redis.md', 'utf8'))![1]!
+  .replace('~lock:*', '~contract:*')
+  .replaceAll('\n', ' ');
+
+for (const [title, rules] of [
+  ['the least ACL user', documentedRules],
+  ['an ACL user with no channels', `${documentedRules} resetchannels`],
+]) {
+  contractOn(
+    title!,
+    ['redis'],
+    async () => {
+      const group = await ReplicatedRedis.start();
+      await group.primary.call(
+        'acl',
+        'setuser',
+        'locks',
+        'on',
+        '>p@ss:word',
+        ...rules!.split(/ +/),
+      );
+      return group;
+    },
+    ({ primary }) =>
+      on(`redis://locks:${encodeURIComponent('p@ss:word')}@${HOST}:${primary.port}/3`),
+  );
+}

@@ -1,0 +1,113 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { LockOptions } from 'nest-distributed-lock';
+import { until } from '../../support/until.js';
+import { Experiment } from '../harness/experiment.js';
+import { ARENAS } from './arenas.js';
+import type { ArenaName, Fault } from './arenas.js';
+import { Random } from './random.js';
+
+const TTL = 1000;
+const SEATS = 3;
+const CALLERS_PER_SEAT = 4;
+
+interface Kind {
+  keys: string[];
+  options: LockOptions;
+  needsQueues?: boolean;
+}
+
+const KINDS: Record<string, Kind> = {
+  plain: { keys: ['a'], options: {} },
+  unwatched: { keys: ['a'], options: { watchdog: false } },
+  transfer: { keys: ['a', 'b'], options: {} },
+  'transfer back': { keys: ['b', 'a'], options: {} },
+  fair: { keys: ['b'], options: { fair: true }, needsQueues: true },
+  read: { keys: ['b'], options: { mode: 'read' }, needsQueues: true },
+  permit: { keys: ['pool'], options: { permits: 3 } },
+  job: { keys: ['job'], options: { wait: 0, minHold: 200 } },
+};
+
+/** Random calls of every kind under random faults. The seed fixes the choices, not the timing. */
+export async function runMix(name: ArenaName, seconds: number, seed: string) {
+  const x = new Experiment(TTL);
+  try {
+    const arena = await ARENAS[name](x);
+    const kinds = Object.entries(KINDS).filter(([, kind]) => arena.queues || !kind.needsQueues);
+    const seats = await Promise.all(
+      Array.from({ length: SEATS }, async () => {
+        const route = await arena.route();
+        return { ...route, instance: await x.instance(route.store) };
+      }),
+    );
+    const tally: Record<string, number> = {};
+    const count = (what: string) => (tally[what] = (tally[what] ?? 0) + 1);
+    const endsAt = performance.now() + seconds * 1000;
+
+    const caller = async (seat: (typeof seats)[number], random: Random) => {
+      while (performance.now() < endsAt) {
+        const { instance } = seat;
+        const [kind, { keys, options }] = random.pick(kinds);
+        const wait = random.pick([0, 100, 1500, 1500]);
+        const holdMs = random.between(0, 60) === 0 ? 1.2 * TTL : random.between(0, 10);
+        const call = instance.call(keys, { wait, ...options }, holdMs);
+        await until(() => !instance.alive || call.seen('end'), 30_000).catch(() => undefined);
+        const outcome = call.seen('end')?.outcome;
+        if (outcome) count(outcome === 'ok' ? `ok ${kind}` : outcome);
+        else await sleep(100);
+      }
+    };
+
+    const faults: Record<string, Fault> = {
+      ...arena.faults,
+      async 'kill an instance'(random) {
+        const seat = random.pick(seats);
+        await seat.instance.kill();
+        seat.instance = await x.instance(seat.store);
+      },
+      async 'freeze an instance'(random) {
+        const { instance } = random.pick(seats);
+        instance.freeze();
+        await sleep(random.between(100, 2 * TTL));
+        instance.thaw();
+      },
+      async 'block an event loop'(random) {
+        random.pick(seats).instance.block(random.between(100, 2 * TTL));
+      },
+      async 'cut an instance off'(random) {
+        const { proxies } = random.pick(seats);
+        const directions = random.pick([['requests'], ['replies'], []] as const);
+        for (const proxy of proxies) proxy.hold(...directions);
+        await sleep(random.between(100, 2500));
+        if (random.pick([true, false])) for (const proxy of proxies) proxy.reset();
+        for (const proxy of proxies) proxy.heal();
+      },
+    };
+    const nemesis = async (random: Random) => {
+      while (performance.now() < endsAt) {
+        await sleep(random.between(200, 1500));
+        const [title, inflict] = random.pick(Object.entries(faults));
+        count(`fault: ${title}`);
+        await inflict(random);
+      }
+    };
+
+    await Promise.all([
+      nemesis(new Random(seed)),
+      ...seats.flatMap((seat, index) =>
+        Array.from({ length: CALLERS_PER_SEAT }, (_, n) =>
+          caller(seat, new Random(`${seed} ${index} ${n}`)),
+        ),
+      ),
+    ]);
+    // With the faults over, everyone must be able to take everything again.
+    for (const { instance } of seats) {
+      await until(
+        async () => (await instance.attempt(['a', 'b', 'pool', 'job'], { wait: 5000 })) === 'ok',
+        60_000,
+      );
+    }
+    return { violations: x.violations(), tally, kinds: kinds.map(([kind]) => kind) };
+  } finally {
+    await x.stop();
+  }
+}
