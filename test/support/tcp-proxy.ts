@@ -7,7 +7,7 @@ export type Direction = 'requests' | 'replies';
 
 /** Sits between clients and a server on loopback, and breaks the network between them on demand. */
 export class TcpProxy {
-  /** Added to each direction, in milliseconds. */
+  /** Added to all that the server sends, and so to each round trip, in milliseconds. */
   latency = 0;
   /** Sees each chunk before it is passed on. Returning false loses it and resets its connection. */
   filter: ((direction: Direction, chunk: Buffer) => boolean) | undefined;
@@ -66,7 +66,7 @@ export class TcpProxy {
   #relay(from: Socket, to: Socket, direction: Direction) {
     const inOrder = (step: () => void) => {
       const deliver = () => (this.#held[direction] ? this.#held[direction].push(step) : step());
-      if (this.latency > 0) setTimeout(deliver, this.latency);
+      if (this.latency > 0 && direction === 'replies') setTimeout(deliver, this.latency);
       else deliver();
     };
     this.#sockets.add(from);

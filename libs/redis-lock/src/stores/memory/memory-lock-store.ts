@@ -130,7 +130,8 @@ export class MemoryLockStore implements LockStore {
       if (!admits(entry, claim)) break;
       entry.waiters.delete(claim.owner);
       this.#grant(entry, claim, time);
-      queueMicrotask(() => claim.wake());
+      // Not queueMicrotask, which Jest's fake timers hold back in users' tests.
+      void Promise.resolve().then(() => claim.wake());
     }
     if (entry.holders.size > 0 || this.#entries.get(key) !== entry) return;
     clearTimeout(entry.timer);

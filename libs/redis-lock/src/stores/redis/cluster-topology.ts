@@ -1,7 +1,8 @@
 import type { Cluster, ClusterOptions } from 'ioredis';
 import { messageOf } from '../../core/errors.js';
+import type { StoreError } from '../../core/store-error.js';
 import { ClusterArbiter } from './cluster-arbiter.js';
-import { isReplyError, reconnectDelay } from './connection.js';
+import { isReplyError, notConnected, reconnectDelay } from './connection.js';
 import { Link } from './link.js';
 import type { LinkSettings } from './link.js';
 import type { Subscription, Topology } from './topology.js';
@@ -24,6 +25,7 @@ export class ClusterTopology implements Topology {
   readonly #byAddress = new Map<string, Link>();
   readonly #addresses = new Array<string | undefined>(SLOTS).fill(undefined);
   #refreshTimer: NodeJS.Timeout | undefined;
+  #problem = notConnected('no primary is known for the key');
   #closed = false;
 
   constructor(template: Cluster, settings: LinkSettings, { channel, onMessage }: Subscription) {
@@ -40,6 +42,7 @@ export class ClusterTopology implements Topology {
     // ioredis 6 types these overrides as if they had to set `replyMapping`.
     const cluster = (this.#cluster = template.duplicate([], overrides as never));
     cluster.on('error', () => undefined);
+    cluster.on('node error', (error) => (this.#problem = notConnected(error)));
     cluster.on('refresh', () => this.#follow());
     cluster.on('message', (_channel: string, text: string) => onMessage(text));
     const subscribe = async (): Promise<void> => {
@@ -60,9 +63,9 @@ export class ClusterTopology implements Topology {
     );
   }
 
-  linkFor(lock: string): Link | undefined {
+  linkFor(lock: string): Link | StoreError {
     const address = this.#addresses[this.#settings.names.slot(lock)];
-    return address === undefined ? undefined : this.#byAddress.get(address);
+    return this.#byAddress.get(address ?? '') ?? this.#problem;
   }
 
   close(): void {

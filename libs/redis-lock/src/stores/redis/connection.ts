@@ -97,9 +97,7 @@ export class Connection {
   }
 
   #failed(error: unknown): void {
-    this.problem = isReplyError(error)
-      ? new StoreError('unsettled', messageOf(error), { unsent: true })
-      : notConnected(messageOf(error));
+    this.problem = notConnected(error);
     this.#user.changed();
   }
 
@@ -121,8 +119,13 @@ export class Connection {
   }
 }
 
-export function notConnected(reason: string): StoreError {
-  return new StoreError('unreachable', `Redis cannot be reached: ${reason}`, { unsent: true });
+/** A server that turns us away, as for a wrong password, is not unreachable. */
+export function notConnected(reason: unknown): StoreError {
+  return isReplyError(reason)
+    ? new StoreError('unsettled', reason.message, { unsent: true })
+    : new StoreError('unreachable', `Redis cannot be reached: ${messageOf(reason)}`, {
+        unsent: true,
+      });
 }
 
 /** Whether the server itself said no, which is not a connection failure. */

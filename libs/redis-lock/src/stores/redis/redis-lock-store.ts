@@ -10,10 +10,10 @@ import type {
   StoreContext,
 } from '../../core/store.js';
 import { LockUsageError } from '../../core/errors.js';
-import { asStoreError } from '../../core/store-error.js';
+import { asStoreError, StoreError } from '../../core/store-error.js';
 import { readOptions } from '../../core/values.js';
-import { notConnected } from './connection.js';
 import { KeyNames } from './key-names.js';
+import type { Link } from './link.js';
 import { readSource, SAFETY_READERS } from './options.js';
 import type { RedisLockStoreOptions, Safety } from './options.js';
 import { CHANNEL_PREFIX } from './protocol.js';
@@ -27,7 +27,6 @@ type Subject = Pick<Claim, 'key' | 'owner' | 'mode' | 'ttl'>;
 
 const MESSAGE = /^(grant|revoke) (\d+) (\d+) (.*)$/s;
 const PLACE = /^(\w+) \d+ (.*)$/s;
-const NO_PRIMARY = notConnected('no primary is known for the key');
 
 /** Locks on one Redis primary, Sentinel or Cluster. A store serves one app. */
 export class RedisLockStore implements LockStore {
@@ -60,10 +59,9 @@ export class RedisLockStore implements LockStore {
       { channel: CHANNEL_PREFIX + context.clientId, onMessage: (text) => this.#hear(text) },
     );
     await this.topology.tried;
-    const { links } = this.topology;
-    const problems = links.flatMap((link) => link.watch.hazard ?? link.problem ?? []);
+    const problems = this.#links().flatMap((link) => link.watch.hazard ?? link.problem ?? []);
     const problem = problems.find(({ kind }) => kind === 'unsafe') ?? problems[0];
-    if (problem || links.length === 0) throw problem ?? NO_PRIMARY;
+    if (problem) throw problem;
   }
 
   close(): Promise<void> {
@@ -105,7 +103,7 @@ export class RedisLockStore implements LockStore {
 
   async list(request: ListRequest): Promise<{ keys: string[]; cursor?: string }> {
     const { among } = request;
-    if (!among) return scanLocks(this.topology.links, this.#names, request);
+    if (!among) return scanLocks(this.#links(), this.#names, request);
     const exist = await Promise.all(
       among.map((key) => this.send('exists', about(key), 0, Boolean)),
     );
@@ -148,10 +146,17 @@ export class RedisLockStore implements LockStore {
         : rejectPromise;
       const key = this.#names.lock(storeKey);
       const link = this.topology.linkFor(key);
-      if (!link) return reject(NO_PRIMARY);
+      if (link instanceof StoreError) return reject(link);
       const request = `${name} ${mode} ${ttl} ${amount}`;
       link.batcher.add({ name, key, owner, request, read, resolve, reject });
     });
+  }
+
+  /** Every primary. Throws the reason when none is known. */
+  #links(): readonly Link[] {
+    const any = this.topology.linkFor('');
+    if (any instanceof StoreError) throw any;
+    return this.topology.links;
   }
 
   #hear(message: string): void {
@@ -160,7 +165,8 @@ export class RedisLockStore implements LockStore {
     if (!tracked) return;
     if (kind === 'revoke') return tracked.claim.revoke();
     const link = this.topology.linkFor(this.#names.lock(tracked.claim.key));
-    const trusted = link !== undefined && !link.problem && link.watch.requiredReplicas === 0;
+    const trusted =
+      !(link instanceof StoreError) && !link.problem && link.watch.requiredReplicas === 0;
     tracked.pushed(Number(token), Number(ticket), trusted);
   }
 }

@@ -1,5 +1,4 @@
 import type { ListRequest } from '../../core/store.js';
-import { notConnected } from './connection.js';
 import type { KeyNames } from './key-names.js';
 import type { Link } from './link.js';
 
@@ -14,7 +13,6 @@ export async function scanLocks(
 ): Promise<{ keys: string[]; cursor?: string }> {
   const position = /^(\d+):(\d+)$/.exec(cursor);
   if (!position) throw new Error('The cursor did not come from this store');
-  if (links.length === 0) throw notConnected('no primary is known');
   const pattern = `${names.lock(prefix).replace(/[\\*?[\]]/g, '\\$&')}*`;
   const keys = new Set<string>();
   let [index, at] = [Number(position[1]), position[2]!];

@@ -1,6 +1,7 @@
 import { Redis } from 'ioredis';
 import type { Cluster } from 'ioredis';
 import { LockUsageError } from '../../core/errors.js';
+import type { StoreError } from '../../core/store-error.js';
 import { ClusterTopology } from './cluster-topology.js';
 import type { Link, LinkSettings } from './link.js';
 import type { RedisSource } from './options.js';
@@ -14,8 +15,8 @@ export interface Topology {
   readonly subscribed: boolean;
   /** Resolves when the first attempt to connect has succeeded or failed. */
   readonly tried: Promise<unknown>;
-  /** Undefined while no primary is known for the key. */
-  linkFor(lock: string): Link | undefined;
+  /** The key's primary, or why none is known. */
+  linkFor(lock: string): Link | StoreError;
   close(): void;
 }
 
