@@ -20,6 +20,8 @@ export type { Duration } from './core/values.js';
 export type { DistributedLockOptions, LockableMethod } from './nest/decorator-options.js';
 export { DistributedLock } from './nest/distributed-lock.decorator.js';
 export { DistributedLockInterceptor } from './nest/distributed-lock.interceptor.js';
+export { LeaderElection } from './nest/leader/leader-election.decorator.js';
+export type * from './nest/leader/leadership.js';
 export { LockService } from './nest/lock.service.js';
 export type { RedisLockModuleOptions } from './nest/module-options.js';
 export { RedisLockModule } from './nest/redis-lock.module.js';

@@ -1,9 +1,8 @@
-import { Inject, Optional } from '@nestjs/common';
 import { LockUsageError } from '../core/errors.js';
+import { injectApp } from './app-registry.js';
 import type { DistributedLockOptions, LockableMethod } from './decorator-options.js';
 import { LockedMethod } from './locked-method.js';
 import { MethodLock } from './method-lock.js';
-import { LOCK_INTERCEPTOR } from './tokens.js';
 
 /** A decorator that infers the method's type, so that `key` gets its arguments typed. */
 export type LockDecorator<Method> = (
@@ -14,29 +13,41 @@ export type LockDecorator<Method> = (
 
 /**
  * Runs the method once at a time per key, across all instances of the app.
+ *
+ * @example
+ * ```ts
+ * @DistributedLock({ key: ([orderId]) => ['order', orderId] })
+ * async pay(orderId: string) {}
+ * ```
  */
 export function DistributedLock<Method extends LockableMethod>(
   options: DistributedLockOptions<NoInfer<Method>>,
 ): LockDecorator<Method> {
+  return lockDecorator((name) => [new MethodLock(options, name)]);
+}
+
+/** A decorator that puts these locks on a method. They are taken in the order given. */
+export function lockDecorator<Method>(
+  locksFor: (name: string) => MethodLock[],
+): LockDecorator<Method> {
   return (target, property, descriptor) => {
     const isStatic = typeof target === 'function';
     const name = `${(isStatic ? target : target.constructor).name}.${String(property)}`;
-    let lock;
-    try {
-      if (typeof descriptor?.value !== 'function') {
-        throw new LockUsageError('@DistributedLock goes on a method');
-      }
-      lock = new MethodLock(options, name);
-    } catch (error) {
-      throw error instanceof LockUsageError
-        ? new LockUsageError(`${name}: ${error.message}`)
-        : error;
-    }
-    if (!isStatic && !LockedMethod.ownedBy(target)) {
-      Inject(LOCK_INTERCEPTOR)(target, LOCK_INTERCEPTOR);
-      Optional()(target, LOCK_INTERCEPTOR);
-    }
-    const method = descriptor.value as unknown as (...args: unknown[]) => unknown;
-    descriptor.value = LockedMethod.at(target, property).add(lock, method) as unknown as Method;
+    const locks = naming(name, () => {
+      if (typeof descriptor?.value === 'function') return locksFor(name);
+      throw new LockUsageError('Only a method can be locked, not a property or an accessor');
+    });
+    if (!isStatic && !LockedMethod.ownedBy(target)) injectApp(target);
+    const method = descriptor.value as (...args: unknown[]) => unknown;
+    descriptor.value = LockedMethod.at(target, property).add(locks, method) as Method;
   };
+}
+
+/** Says in a usage error whose options it is about. */
+export function naming<Result>(name: string, readOptions: () => Result): Result {
+  try {
+    return readOptions();
+  } catch (error) {
+    throw error instanceof LockUsageError ? new LockUsageError(`${name}: ${error.message}`) : error;
+  }
 }

@@ -1,32 +1,30 @@
 import type { DiscoveryService } from '@nestjs/core';
-import { adoptedInstances } from './app-registry.js';
+import type { Engine } from '../core/engine.js';
+import { tieToApp } from './app-registry.js';
 import type { DistributedLockInterceptor } from './distributed-lock.interceptor.js';
 import { LockedMethod } from './locked-method.js';
 
-/** Checks and encloses the locked methods of every class that the app will construct. */
-export function prepareClasses(discovery: DiscoveryService, app: DistributedLockInterceptor): void {
-  for (const { metatype, inject } of [...discovery.getProviders(), ...discovery.getControllers()]) {
-    if (metatype && !inject) prepareMethods(metatype.prototype as object | undefined, app);
-  }
+/** The locked methods of every class that the app will construct. */
+export function methodsOfClasses(discovery: DiscoveryService): LockedMethod[] {
+  return [...discovery.getProviders(), ...discovery.getControllers()].flatMap(
+    ({ metatype, inject }) =>
+      metatype && !inject ? LockedMethod.allOf(metatype.prototype as object | undefined) : [],
+  );
 }
 
-/** Does the same for what factories and values provide, and ties each to this app. */
-export function adoptInstances(discovery: DiscoveryService, app: DistributedLockInterceptor): void {
-  for (const provider of discovery.getProviders()) {
-    const instance = provider.instance as unknown;
-    if (typeof instance !== 'object' || instance === null) continue;
-    if (prepareMethods(Reflect.getPrototypeOf(instance), app)) adoptedInstances.set(instance, app);
-  }
+/** Each object that the app provides, once, however many tokens it has. */
+export function instancesOf(discovery: DiscoveryService): object[] {
+  const wrappers = [...discovery.getProviders(), ...discovery.getControllers()];
+  const instances = new Set(wrappers.map(({ instance }) => instance as unknown));
+  return [...instances].filter((instance) => typeof instance === 'object' && instance !== null);
 }
 
-function prepareMethods(from: object | null | undefined, app: DistributedLockInterceptor): boolean {
-  let found = false;
-  for (let prototype = from; prototype; prototype = Reflect.getPrototypeOf(prototype)) {
-    for (const [property, method] of LockedMethod.ownedBy(prototype) ?? []) {
-      for (const lock of method.locks) app.prepare(lock);
-      method.enclose(prototype, property);
-      found = true;
-    }
+/** Ties an object that Nest may not have constructed to the app, and checks its locks. */
+export function adopt(instance: object, app: DistributedLockInterceptor, engine: Engine): void {
+  const methods = LockedMethod.allOf(Reflect.getPrototypeOf(instance));
+  if (methods.length > 0) tieToApp(instance, app);
+  for (const method of methods) {
+    method.enclose();
+    app.review(method, engine);
   }
-  return found;
 }

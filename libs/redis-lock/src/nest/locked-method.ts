@@ -1,9 +1,9 @@
-import { Logger } from '@nestjs/common';
 import { throwError } from 'rxjs';
 import { messageOf } from '../core/errors.js';
 import type { Lock } from '../core/lock.js';
 import { openScope } from '../core/scope.js';
 import { interceptorFor } from './app-registry.js';
+import { logger } from './logger.js';
 import type { MethodLock } from './method-lock.js';
 import { LOCKED_METHODS } from './tokens.js';
 
@@ -13,6 +13,8 @@ type Method = (this: unknown, ...args: unknown[]) => unknown;
 export class LockedMethod {
   /** Top decorator first. */
   locks: readonly MethodLock[] = [];
+  readonly #prototype: object;
+  readonly #property: string | symbol;
   #outermost: Method | undefined;
   /** For each lock that a wrapper took: the inner wrappers that its call has passed through. */
   readonly #passed = new WeakMap<Lock, Set<Method>>();
@@ -24,24 +26,43 @@ export class LockedMethod {
       Map<string | symbol, LockedMethod> | undefined;
   }
 
+  /** The locked methods that this prototype declares or inherits. */
+  static allOf(prototype: object | null | undefined): LockedMethod[] {
+    if (!prototype) return [];
+    const own = LockedMethod.ownedBy(prototype)?.values() ?? [];
+    return [...own, ...LockedMethod.allOf(Reflect.getPrototypeOf(prototype))];
+  }
+
   static at(prototype: object, property: string | symbol): LockedMethod {
     const methods = LockedMethod.ownedBy(prototype) ?? new Map<string | symbol, LockedMethod>();
     Reflect.defineMetadata(LOCKED_METHODS, methods, prototype);
-    if (!methods.has(property)) methods.set(property, new LockedMethod());
+    if (!methods.has(property)) methods.set(property, new LockedMethod(prototype, property));
     return methods.get(property)!;
   }
 
-  add(lock: MethodLock, method: Method): Method {
-    this.locks = [lock, ...this.locks];
+  private constructor(prototype: object, property: string | symbol) {
+    this.#prototype = prototype;
+    this.#property = property;
+    // The class is fully decorated by then. This reaches classes that no boot will discover.
+    void Promise.resolve().then(() => this.enclose());
+  }
+
+  /** The method with all its decorators. Undefined if one of them made it a getter. */
+  get current(): Method | undefined {
+    return Object.getOwnPropertyDescriptor(this.#prototype, this.#property)?.value as
+      Method | undefined;
+  }
+
+  add(locks: MethodLock[], method: Method): Method {
+    this.locks = [...locks, ...this.locks];
     return this.#wrap(method);
   }
 
   /** Puts the locks outside whatever has wrapped the method since it was decorated. */
-  enclose(prototype: object, property: string | symbol): void {
-    const descriptor = Object.getOwnPropertyDescriptor(prototype, property);
-    const current = descriptor?.value as Method | undefined;
-    if (typeof current !== 'function' || current === this.#outermost) return;
-    Object.defineProperty(prototype, property, { ...descriptor, value: this.#wrap(current) });
+  enclose(): void {
+    const { current } = this;
+    if (!current || current === this.#outermost) return;
+    Reflect.defineProperty(this.#prototype, this.#property, { value: this.#wrap(current) });
   }
 
   #wrap(inner: Method): Method {
@@ -103,7 +124,7 @@ function takeLocks(
   try {
     interceptor = interceptorFor(self, first.name);
   } catch (error) {
-    new Logger('DistributedLock').error(messageOf(error));
+    logger.error(messageOf(error));
     return first.observable ? throwError(() => error) : Promise.reject(error);
   }
   return interceptor.invoke(first, args, rest);

@@ -4,22 +4,27 @@ import type { LockBusyError } from '../core/errors.js';
 import { toKey, toKeys } from '../core/keys.js';
 import type { AcquireOptions, LockOptions } from '../core/options.js';
 import { applyOptions, BUILT_IN_SETTINGS } from '../core/settings.js';
+import type { Settings } from '../core/settings.js';
 import { flag, invalid, show } from '../core/values.js';
+import type { LockedMethod } from './locked-method.js';
+import { scheduleOf } from './schedule-metadata.js';
 
 type OfArguments = (args: unknown[], error?: LockBusyError) => unknown;
 
 const SPRING_EXPRESSION = /(?:^|[\s:'+{])#[A-Za-z_{]/;
-const TUPLE_SLIP =
-  'The key function gets all the arguments as one tuple: write ([id]) =>, not (id) =>';
 
-function refuseAsText(): never {
-  throw new LockUsageError(TUPLE_SLIP);
+function refuseTuple(): never {
+  throw new LockUsageError(
+    'The key function gets all the arguments as one tuple: write ([id]) =>, not (id) =>',
+  );
 }
 
 /** One `@DistributedLock` on one method: its checked options, and how a call's keys are built. */
 export class MethodLock {
   readonly name: string;
   readonly observable: boolean;
+  /** Whether the key names a tick of the method's schedule. */
+  readonly perTick: boolean = false;
   /** The options that are the same for every call. */
   readonly options: LockOptions;
   readonly #fixedKeys: string[] | undefined;
@@ -42,7 +47,7 @@ export class MethodLock {
       ...options
     } = given as Record<string, unknown>;
     if ((key === undefined) === (allOf === undefined)) {
-      throw new LockUsageError('@DistributedLock needs either key or allOf');
+      throw new LockUsageError('The lock needs either key or allOf');
     }
     this.options = { ...options, name: (options.name as string | undefined) ?? method };
     const { name, permits } = applyOptions(BUILT_IN_SETTINGS, this.options);
@@ -57,12 +62,24 @@ export class MethodLock {
     this.#onBusy = optionalFunction(onBusy, 'onBusy');
   }
 
+  /** Checks the lock at boot against the method's other decorators. Gives a warning, if any. */
+  review(method: LockedMethod, { wait, minHold }: Settings): string | undefined {
+    const oncePerTick = (wait === 0 && minHold > 0) || method.locks.some((lock) => lock.perTick);
+    if (oncePerTick || method.locks[0] !== this || !scheduleOf(method)) return undefined;
+    const outcome =
+      wait > 0 ? 'every instance runs each tick in turn' : 'a late instance runs a tick again';
+    return (
+      `${this.name} is scheduled, and under @DistributedLock ${outcome}. ` +
+      "To run it once per tick, use @OncePerTick({ key }) from 'nest-distributed-lock/schedule'"
+    );
+  }
+
   keysFor(args: unknown[]): string[] {
     if (this.#fixedKeys) return this.#fixedKeys;
-    const tuple = args.slice() as unknown[] & { [Symbol.toPrimitive]: unknown };
-    tuple[Symbol.toPrimitive] = refuseAsText;
+    const tuple = args.slice();
+    tuple.toString = refuseTuple;
     const built = evaluate(this.#key ?? this.#allOf!, tuple, 'key');
-    if (built === tuple) throw new LockUsageError(TUPLE_SLIP);
+    if (built === tuple || (Array.isArray(built) && built.includes(tuple))) refuseTuple();
     return this.#key ? [toKey(built)] : toKeys(built);
   }
 

@@ -1,4 +1,3 @@
-import { Logger } from '@nestjs/common';
 import { Engine, ENGINE_READERS } from '../core/engine.js';
 import type { EngineOptions } from '../core/engine.js';
 import { LockUsageError } from '../core/errors.js';
@@ -7,6 +6,7 @@ import { readOptions } from '../core/values.js';
 import { readSource, SAFETY_READERS } from '../stores/redis/options.js';
 import type { RedisSafetyOptions, RedisSource } from '../stores/redis/options.js';
 import { RedisLockStore } from '../stores/redis/redis-lock-store.js';
+import { logger } from './logger.js';
 
 /** Give either `redis` or `store`. */
 export interface RedisLockModuleOptions extends Omit<EngineOptions, 'store'>, RedisSafetyOptions {
@@ -34,5 +34,5 @@ export function createEngine(options: RedisLockModuleOptions = {}): Engine {
     throw new LockUsageError(`${misplaced[0]} goes with redis. With store, give it to the store`);
   }
   const main = store ?? new RedisLockStore({ redis: redis!, ...safety });
-  return new Engine({ ...rest, store: main }, new Logger('DistributedLock'));
+  return new Engine({ ...rest, store: main }, logger);
 }

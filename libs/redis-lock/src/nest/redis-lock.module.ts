@@ -1,15 +1,31 @@
 import { ConfigurableModuleBuilder, Global, Inject, Module } from '@nestjs/common';
-import type { OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
-import { APP_INTERCEPTOR, DiscoveryModule, DiscoveryService } from '@nestjs/core';
+import type {
+  OnApplicationBootstrap,
+  OnApplicationShutdown,
+  OnModuleDestroy,
+  OnModuleInit,
+} from '@nestjs/common';
+import {
+  APP_INTERCEPTOR,
+  DiscoveryModule,
+  DiscoveryService,
+  HttpAdapterHost,
+  ModulesContainer,
+} from '@nestjs/core';
 import type { Engine } from '../core/engine.js';
 import { liveApps } from './app-registry.js';
 import { DistributedLockInterceptor } from './distributed-lock.interceptor.js';
-import { adoptInstances, prepareClasses } from './lock-discovery.js';
-import { LockErrorInterceptor } from './lock-error.interceptor.js';
+import { runHooksOutermost } from './hook-order.js';
+import { Elections } from './leader/elections.js';
+import { adopt, instancesOf, methodsOfClasses } from './lock-discovery.js';
 import { LockService } from './lock.service.js';
 import { createEngine } from './module-options.js';
 import type { RedisLockModuleOptions } from './module-options.js';
 import { LOCK_ENGINE, LOCK_INTERCEPTOR, LOCK_OPTIONS, LOCK_SERVICE } from './tokens.js';
+import { keepCodesInGraphql } from './transports/graphql.js';
+import { listenOutsideLocks } from './transports/http-server.js';
+import { RetryAfterInterceptor } from './transports/retry-after.interceptor.js';
+import { adaptMicroservices } from './transports/microservices.js';
 
 const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<RedisLockModuleOptions>({
   optionsInjectionToken: LOCK_OPTIONS,
@@ -17,59 +33,90 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<RedisLockModul
   .setClassMethodName('forRoot')
   .build();
 
+/** Runs before Nest constructs any class with a locked method, since each of them injects it. */
+function createInterceptor(
+  discovery: DiscoveryService,
+  modules: ModulesContainer,
+): DistributedLockInterceptor {
+  runHooksOutermost(modules);
+  for (const method of methodsOfClasses(discovery)) method.enclose();
+  return new DistributedLockInterceptor();
+}
+
+/** Checks the app's locks, and only then opens the stores. */
+async function openService(
+  engine: Engine,
+  app: DistributedLockInterceptor,
+  discovery: DiscoveryService,
+  elections: Elections,
+): Promise<LockService> {
+  for (const method of methodsOfClasses(discovery)) app.review(method, engine);
+  await Promise.all([engine.open(), adaptMicroservices(discovery)]);
+  app.connect(engine);
+  liveApps.add(app);
+  return new LockService(engine, elections);
+}
+
 /** Import it once, with `forRoot` or `forRootAsync`. It is global. */
 @Global()
 @Module({
   imports: [DiscoveryModule],
   providers: [
     { provide: LOCK_ENGINE, inject: [LOCK_OPTIONS], useFactory: createEngine },
-    DistributedLockInterceptor,
     {
-      // Whatever can take a lock depends on this, so the stores are open by then.
       provide: LOCK_INTERCEPTOR,
-      inject: [LOCK_ENGINE, DistributedLockInterceptor, DiscoveryService],
-      useFactory: async (
-        engine: Engine,
-        app: DistributedLockInterceptor,
-        found: DiscoveryService,
-      ) => {
-        prepareClasses(found, app);
-        await engine.open();
-        liveApps.add(app);
-        return app;
-      },
+      inject: [DiscoveryService, ModulesContainer],
+      useFactory: createInterceptor,
     },
     {
       provide: LockService,
-      inject: [LOCK_ENGINE, LOCK_INTERCEPTOR],
-      useFactory: (engine: Engine) => new LockService(engine),
+      inject: [LOCK_ENGINE, LOCK_INTERCEPTOR, DiscoveryService, Elections],
+      useFactory: openService,
     },
+    { provide: DistributedLockInterceptor, useExisting: LOCK_INTERCEPTOR },
     { provide: LOCK_SERVICE, useExisting: LockService },
-    { provide: APP_INTERCEPTOR, useClass: LockErrorInterceptor },
+    { provide: APP_INTERCEPTOR, useClass: RetryAfterInterceptor },
+    Elections,
   ],
   exports: [LockService, LOCK_SERVICE, DistributedLockInterceptor, LOCK_INTERCEPTOR],
 })
 export class RedisLockModule
   extends ConfigurableModuleClass
-  implements OnModuleInit, OnApplicationShutdown
+  implements OnModuleInit, OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
 {
   readonly #engine: Engine;
   readonly #app: DistributedLockInterceptor;
   readonly #discovery: DiscoveryService;
+  readonly #elections: Elections;
+  readonly #http: HttpAdapterHost;
 
   constructor(
     @Inject(LOCK_ENGINE) engine: Engine,
     @Inject(LOCK_INTERCEPTOR) app: DistributedLockInterceptor,
     @Inject(DiscoveryService) discovery: DiscoveryService,
+    @Inject(Elections) elections: Elections,
+    @Inject(HttpAdapterHost) http: HttpAdapterHost,
   ) {
     super();
     this.#engine = engine;
     this.#app = app;
     this.#discovery = discovery;
+    this.#elections = elections;
+    this.#http = http;
   }
 
   onModuleInit(): void {
-    adoptInstances(this.#discovery, this.#app);
+    for (const instance of instancesOf(this.#discovery)) adopt(instance, this.#app, this.#engine);
+  }
+
+  onApplicationBootstrap(): void {
+    listenOutsideLocks(this.#http);
+    keepCodesInGraphql(this.#discovery);
+    this.#elections.start(this.#discovery);
+  }
+
+  onModuleDestroy(): Promise<void> {
+    return this.#elections.stop();
   }
 
   async onApplicationShutdown(): Promise<void> {

@@ -3,13 +3,13 @@ import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/com
 import { HttpAdapterHost } from '@nestjs/core';
 import { tap } from 'rxjs';
 import type { Observable } from 'rxjs';
-import { LockBusyError, LockUnavailableError } from '../core/errors.js';
+import { LockBusyError, LockUnavailableError } from '../../core/errors.js';
 
 const RETRY_AFTER_SECONDS = '1';
 
 /** Adds `Retry-After` and rethrows. It is no filter, so the app's own filters keep working. */
 @Injectable()
-export class LockErrorInterceptor implements NestInterceptor {
+export class RetryAfterInterceptor implements NestInterceptor {
   readonly #host: HttpAdapterHost;
 
   constructor(@Inject(HttpAdapterHost) host: HttpAdapterHost) {

@@ -1,0 +1,38 @@
+import { LockUsageError } from '../../core/errors.js';
+import { toKey } from '../../core/keys.js';
+import type { LockOptions } from '../../core/options.js';
+import { applyOptions, BUILT_IN_SETTINGS } from '../../core/settings.js';
+import { asGiven, readOptions } from '../../core/values.js';
+import { naming } from '../distributed-lock.decorator.js';
+import { LEADER_ELECTION } from '../tokens.js';
+import type { LeaderCandidate, LeaderElectionOptions } from './leadership.js';
+
+/** The checked options of one `@LeaderElection`. */
+export interface Election {
+  readonly key: string;
+  readonly options: LockOptions;
+}
+
+const READERS = {
+  key: asGiven<unknown>(),
+  ttl: asGiven<number>(),
+  store: asGiven<string>(),
+  prefix: asGiven<string>(),
+  name: asGiven<string>(),
+};
+
+/** Makes one instance of the provider leader at a time, and tells it through its hooks. */
+export function LeaderElection(
+  given: LeaderElectionOptions,
+): (target: abstract new (...args: never[]) => LeaderCandidate) => void {
+  return (target) => {
+    const prototype = target.prototype as Partial<LeaderCandidate>;
+    const election = naming(target.name, (): Election => {
+      const { key, ...options } = { name: target.name, ...readOptions(given, READERS) };
+      if (key === undefined) throw new LockUsageError('@LeaderElection needs a key');
+      applyOptions(BUILT_IN_SETTINGS, options);
+      return { key: toKey(key), options };
+    });
+    Reflect.defineMetadata(LEADER_ELECTION, election, prototype);
+  };
+}

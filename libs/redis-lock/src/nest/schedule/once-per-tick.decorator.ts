@@ -1,0 +1,66 @@
+import { LockUsageError } from '../../core/errors.js';
+import type { LockKey } from '../../core/keys.js';
+import type { LockOptions } from '../../core/options.js';
+import { asGiven, duration, readOptions } from '../../core/values.js';
+import type { Duration } from '../../core/values.js';
+import { lockDecorator } from '../distributed-lock.decorator.js';
+import type { LockDecorator } from '../distributed-lock.decorator.js';
+import { logger } from '../logger.js';
+import { MethodLock } from '../method-lock.js';
+import { TickLock } from './tick-lock.js';
+
+const RUN_OPTIONS = ['ttl', 'maxHold', 'longHold', 'store', 'prefix', 'name'] as const;
+
+/** The options of `@OncePerTick`. Those it shares with other locks apply to each run. */
+export interface OncePerTickOptions extends Pick<LockOptions, (typeof RUN_OPTIONS)[number]> {
+  /** Names the job. Every instance must use the same key, and no other job may. */
+  key: LockKey;
+  /** How far behind the others an instance may be, by its clock or by a stall. 1 min by default. */
+  maxSkew?: Duration;
+  /** How long a tick waits for the previous run to end before it is skipped. 1 s by default. */
+  wait?: Duration;
+}
+
+const READERS = {
+  ...Object.fromEntries(RUN_OPTIONS.map((option) => [option, asGiven<unknown>()])),
+  key: asGiven<LockKey>(),
+  maxSkew: duration(1000),
+  wait: asGiven<Duration>(),
+};
+
+/** No default of the module may let two instances run one tick. */
+const EXCLUSIVE: LockOptions = {
+  mode: 'write',
+  permits: 1,
+  failOpen: false,
+  reentrant: false,
+  watchdog: true,
+};
+
+/**
+ * Runs a `@Cron` or `@Interval` method on one instance per tick. The others skip it quietly, and
+ * runs do not overlap.
+ */
+export function OncePerTick<Method extends (...args: never[]) => PromiseLike<unknown>>(
+  given: OncePerTickOptions,
+): LockDecorator<Method> {
+  return lockDecorator((method) => {
+    const {
+      key,
+      maxSkew = 60_000,
+      wait = 1000,
+      ...options
+    } = readOptions(given, READERS) as OncePerTickOptions & { maxSkew?: number };
+    if (key === undefined || typeof key === 'function') {
+      throw new LockUsageError("@OncePerTick needs a fixed key, such as { key: 'daily-report' }");
+    }
+    const onBusy = (): void =>
+      logger.warn(`${run.name} skipped a tick: its previous run still has the lock`);
+    const run: MethodLock = new MethodLock(
+      { ...options, ...EXCLUSIVE, key, wait, minHold: 0, onBusy },
+      method,
+    );
+    const { store, prefix } = options;
+    return [new TickLock(key, maxSkew, { ...EXCLUSIVE, store, prefix }, run.name), run];
+  });
+}
