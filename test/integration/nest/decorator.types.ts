@@ -1,0 +1,78 @@
+// Checked by tsc alone, which also fails on an expected error that does not happen.
+import { DistributedLock, LeaderElection } from 'nest-distributed-lock';
+import { OncePerTick } from 'nest-distributed-lock/schedule';
+import { of } from 'rxjs';
+
+type Same<A, B> =
+  (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
+declare function typeOf<Actual>(value: Actual): {
+  is<Expected>(proof: Same<Actual, Expected>): string;
+};
+
+export class Typed {
+  @DistributedLock({ key: (args) => typeOf(args).is<[string, { amount: number }]>(true) })
+  async infersTheTuple(_id: string, _payment: { amount: number }) {}
+
+  @DistributedLock({
+    key: ([id]) => typeOf(id).is<number>(true),
+    observable: true,
+    onBusy: () => 0,
+  })
+  infersItForAnObservable(id: number) {
+    return of(id);
+  }
+
+  @DistributedLock({ allOf: ([from, to]) => [from, to], signal: ([, , signal]) => signal })
+  protected async takesOptionalArguments(_from: string, _to: bigint, _signal?: AbortSignal) {}
+
+  @DistributedLock({ key: ([id]) => id })
+  async staysGeneric<Result>(_id: string, work: () => Result) {
+    return work();
+  }
+
+  // @ts-expect-error: the argument has no such property.
+  @DistributedLock({ key: ([order]) => typeOf(order.missing).is<string>(true) })
+  async missingProperty(_order: { id: string }) {}
+
+  // @ts-expect-error: the key could be undefined.
+  @DistributedLock({ key: ([id]) => id })
+  async optionalKey(_id?: string) {}
+
+  // @ts-expect-error: an object is no key.
+  @DistributedLock({ key: ([order]) => ['order', order] })
+  async objectKey(_order: { id: string }) {}
+
+  // @ts-expect-error: a synchronous method cannot wait for its lock.
+  @DistributedLock({ key: 'a' })
+  synchronous() {
+    return 1;
+  }
+
+  // @ts-expect-error: `observable: true` is missing.
+  @DistributedLock({ key: 'a' })
+  undeclaredObservable() {
+    return of(1);
+  }
+
+  // @ts-expect-error: a promise is no Observable.
+  @DistributedLock({ key: 'a', observable: true })
+  async declaredPromise() {}
+
+  // @ts-expect-error: onBusy must give what the method gives.
+  @DistributedLock({ key: 'a', onBusy: () => 'busy' })
+  async wrongFallback() {
+    return 1;
+  }
+
+  // @ts-expect-error: there is no such option.
+  @DistributedLock({ key: 'a', tll: 1000 })
+  async unknownOption() {}
+
+  // @ts-expect-error: a synchronous job cannot wait for its lock.
+  @OncePerTick({ key: 'a' })
+  synchronousJob() {}
+}
+
+// @ts-expect-error: a candidate needs onElected.
+@LeaderElection({ key: 'a' })
+export class NoHook {}
