@@ -1,5 +1,7 @@
 import { now } from '../../core/alarm-clock.js';
 import type { CallEvent, LockEvent } from '../../core/events.js';
+import { outcomeOf } from '../outcome.js';
+import type { WaitEnd } from '../outcome.js';
 import type { LockSeries, StoreSeries } from './series.js';
 import { add } from './series.js';
 
@@ -49,25 +51,12 @@ export class Recorder {
       case 'requested':
         calls.set(callId, { series, state: 'waiting', heldSince: 0 });
         break;
-      case 'acquired': {
-        const state = event.reentered ? 'passing' : 'holding';
-        calls.set(callId, { series, state, heldSince: now() });
-        series.outcomes[event.reentered ? 'reentered' : 'acquired']++;
-        if (!event.reentered) series.wait.observe(event.waitMs / 1000);
-        break;
-      }
+      case 'acquired':
       case 'failedOpen':
-        calls.set(callId, { series, state: 'passing', heldSince: 0 });
-        series.outcomes.failed_open++;
-        series.wait.observe(event.waitMs / 1000);
-        break;
       case 'busy':
       case 'unavailable':
       case 'cancelled':
-        calls.delete(callId);
-        series.outcomes[event.type]++;
-        series.wait.observe(event.waitMs / 1000);
-        break;
+        return this.#endWait(event, series);
       case 'renewalFailed':
         series.renewalFailures++;
         break;
@@ -87,6 +76,18 @@ export class Recorder {
           series.ttlShare[event.watchdog ? 'true' : 'false'].observe(event.holdMs / event.ttl);
         }
         calls.delete(callId);
+    }
+  }
+
+  #endWait(event: WaitEnd, series: LockSeries): void {
+    const outcome = outcomeOf(event);
+    series.outcomes[outcome]++;
+    if (outcome !== 'reentered') series.wait.observe(event.waitMs / 1000);
+    if (event.type === 'acquired' || event.type === 'failedOpen') {
+      const state = outcome === 'acquired' ? 'holding' : 'passing';
+      this.calls.set(event.callId, { series, state, heldSince: now() });
+    } else {
+      this.calls.delete(event.callId);
     }
   }
 }

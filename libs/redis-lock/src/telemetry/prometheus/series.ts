@@ -1,5 +1,6 @@
 import { now } from '../../core/alarm-clock.js';
 import type { LossReason, StoreOperation } from '../../core/events.js';
+import type { Outcome } from '../outcome.js';
 import { Histogram } from './histogram.js';
 import type { Labels } from './histogram.js';
 
@@ -19,7 +20,7 @@ export class LockSeries {
   readonly wait = new Histogram(LONG);
   readonly hold = new Histogram(LONG);
   readonly ttlShare = { true: new Histogram(SHARES), false: new Histogram(SHARES) };
-  readonly outcomes = {
+  readonly outcomes: Record<Outcome, number> = {
     acquired: 0,
     reentered: 0,
     busy: 0,
