@@ -1,0 +1,142 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { hostname } from 'node:os';
+import { text } from 'node:stream/consumers';
+import { afterAll, beforeAll, beforeEach, expect, it } from '@jest/globals';
+import type { LockInfo } from 'nest-distributed-lock';
+import { describeWith } from '../../support/describe-with.js';
+import { startApp } from '../../support/lock-app.js';
+import { RedisServer } from '../../support/redis-server.js';
+import { until } from '../../support/until.js';
+import { nestLock, nestLockJson, PROGRAM } from './nest-lock.js';
+import type { Listing } from './nest-lock.js';
+
+const rowsOf = (table: string) => table.split('\n').map((line) => line.split(/ {2,}/));
+
+describeWith(['redis'], 'nest-lock on Redis', () => {
+  let redis: RedisServer;
+  beforeAll(async () => void (redis = await RedisServer.start()));
+  beforeEach(() => redis.call('flushall'));
+  afterAll(() => redis.stop());
+
+  const start = async () =>
+    (await startApp({ redis: redis.url, defaults: { ttl: '1m', wait: '1m' } })).locks;
+  const run = (...args: string[]) => nestLock(args, { NEST_LOCK_URL: redis.url });
+  const json = <Output>(...args: string[]) => nestLockJson<Output>([...args, '--url', redis.url]);
+
+  it("shows the holder's host, process, method, age and waiters", async () => {
+    const [here, there] = [await start(), await start()];
+    const lock = await here.acquire('order:7', { name: 'Orders.pay' });
+    there.acquire('order:7', { name: 'Orders.refund' }).catch(() => undefined);
+    await until(async () => (await here.inspect('order:7')).waiters.length);
+
+    const { code, stdout } = await run('inspect', 'order:7');
+    const who = ['order:7', 'write', hostname(), String(process.pid)];
+    const time = expect.stringMatching(/^\d+(ms|s|m)$/);
+    const holders = [
+      ['KEY', 'MODE', 'HOST', 'PID', 'METHOD', 'TOKEN', 'AGE', 'LEASE', 'WAITERS'],
+      [...who, 'Orders.pay', String(lock.fencingToken), time, time, '1'],
+    ];
+    expect(code).toBe(0);
+    expect(rowsOf(stdout).slice(0, 2)).toEqual(holders);
+    expect(rowsOf(stdout)).toContainEqual([...who, 'Orders.refund']);
+    expect(rowsOf((await run('list')).stdout.trim())).toEqual(holders);
+  });
+
+  it('says so when nothing is held', async () => {
+    expect(await run('inspect', 'a')).toEqual({ code: 1, stdout: 'Nobody holds a.\n', stderr: '' });
+    expect(await run('list')).toEqual({ code: 0, stdout: 'No locks are held.\n', stderr: '' });
+  });
+
+  it('frees the inspected holder, and spares the next one from the same command', async () => {
+    const [here, there] = [await start(), await start()];
+    const stuck = await here.acquire('a');
+    const waiting = there.acquire('a');
+    const token = String((await json<LockInfo>('inspect', 'a')).holders[0]!.fencingToken);
+
+    expect(await run('release', 'a', '--token', token)).toMatchObject({ code: 0 });
+    const next = await waiting;
+    await until(() => stuck.signal.aborted);
+
+    const again = await run('release', 'a', '--token', token);
+    expect(again.code).toBe(1);
+    expect(again.stdout).toContain('Nothing was released');
+    expect(again.stdout).toContain(String(next.fencingToken));
+    await next.release();
+  });
+
+  it('frees a holder that got the lock by local hand-off, with the token of the grant', async () => {
+    const locks = await start();
+    const [granted, heir] = await until(async () => {
+      const first = locks.withLock('a', (lock) => lock.fencingToken);
+      const second = await locks.acquire('a');
+      const token = await first;
+      // On a slow machine the run of hand-offs may have ended first.
+      if (second.fencingToken === token + 1) return [token, second] as const;
+      await second.release();
+    });
+    expect((await json<LockInfo>('inspect', 'a')).holders[0]!.fencingToken).toBe(granted);
+    expect(await json('release', 'a', '--token', String(granted))).toMatchObject({
+      released: true,
+    });
+    await until(() => heir.signal.aborted);
+  });
+
+  it("shows each permit under its slot's key, and frees only that one", async () => {
+    const locks = await start();
+    const kept = await locks.acquire('pool', { permits: 2, skipSlots: [1] });
+    const freed = await locks.acquire('pool', { permits: 2, skipSlots: [0] });
+    const rows = rowsOf((await run('inspect', 'pool')).stdout.trim()).slice(1);
+    expect(rows.map(([key]) => key)).toEqual(['pool', 'pool#1']);
+    expect(await run('release', 'pool#1', '--token', rows[1]![5]!)).toMatchObject({ code: 0 });
+    await until(() => freed.signal.aborted);
+    await kept.release();
+  });
+
+  it('frees one reader of several', async () => {
+    const locks = await start();
+    const freed = await locks.acquire('doc', { mode: 'read' });
+    const kept = await (await start()).acquire('doc', { mode: 'read' });
+    await json('release', 'doc', '--token', String(freed.fencingToken));
+    const { holders } = await json<LockInfo>('inspect', 'doc');
+    expect(holders).toMatchObject([{ mode: 'read', fencingToken: kept.fencingToken }]);
+  });
+
+  it('prints keys and owners inertly, in a form that a shell reads back', async () => {
+    const key = "a b\n\x1b[2J\x9b\u202e$(id)'\\ 订单:undefined";
+    await redis.call('set', `lock:${key}`, 'java\x1b[31m\r');
+    const table = (await run('list')).stdout;
+    const raw = (await run('list', '--json')).stdout;
+    for (const output of [table, raw]) expect(output.replaceAll('\n', '')).not.toMatch(/\p{C}/u);
+    expect(table).toContain(String.raw`(another library: $'java\x1b[31m\x0d')`);
+    expect((JSON.parse(raw) as Listing).locks[0]!.key).toBe(key);
+    const pasted = String(execFileSync('bash', ['-c', `printf %s ${rowsOf(table)[1]![0]}`]));
+    expect(await json('inspect', pasted)).toMatchObject({ key, held: true });
+  });
+
+  it('pages through a long list, oldest first, within the prefix and the start given', async () => {
+    const locks = await start();
+    await locks.acquire('job:oldest');
+    await until(async () => (await locks.inspect('job:oldest')).holders[0]!.age! > 2000);
+    await locks.acquire('other');
+    await locks.acquire('job:elsewhere', { prefix: 'billing:' });
+    await Promise.all(Array.from({ length: 2500 }, (_, n) => locks.acquire(['job', n])));
+
+    const all = await json<Listing>('list', 'job:');
+    expect(new Set(all.locks.map(({ key }) => key)).size).toBe(2501);
+    expect([all.locks.length, all.locks[0]!.key, all.truncated]).toEqual([
+      2501,
+      'job:oldest',
+      false,
+    ]);
+    const some = await json<Listing>('list', '--limit', '3');
+    expect([some.locks.length, some.truncated]).toEqual([3, true]);
+    expect((await json<Listing>('list', '--prefix', 'billing:')).locks).toMatchObject([
+      { key: 'job:elsewhere' },
+    ]);
+
+    const head = spawn(process.execPath, [PROGRAM, 'list', '--url', redis.url]);
+    head.stdout.destroy();
+    expect(await Promise.all([text(head.stderr), once(head, 'close')])).toEqual(['', [0, null]]);
+  });
+});
