@@ -120,7 +120,7 @@ describeWith(['redis', 'openssl'], 'nest-lock reaches', () => {
     await expectToOperate({ redis }, ['--cluster', '--url', urlOf(first)]);
     for (const server of servers) expect(await server.lockKeys()).not.toEqual([]);
     await expectUnavailable(['--url', urlOf(first)], 'Add --cluster');
-    await expectUnavailable(['--cluster', '--url', urlOf(first, 'hunter3')], 'cannot be reached');
+    await expectUnavailable(['--cluster', '--url', urlOf(first, 'hunter3')], 'WRONGPASS');
   });
 
   it('a named store in a module, under its prefix, and exits though the module lingers', async () => {

@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, it } from '@jest/globals';
+import { Registry as SuccessorRegistry } from '@prometheus-io/client';
 import { LockLostError, MemoryLockStore } from 'nest-distributed-lock';
 import type { LockService } from 'nest-distributed-lock';
 import { collectLockMetrics } from 'nest-distributed-lock/prometheus';
@@ -183,11 +184,15 @@ describe('collectLockMetrics', () => {
 });
 
 describeWith(['prometheus'], 'a scrape', () => {
-  it("passes promtool's checks, whatever a name holds", async () => {
+  it.each([
+    ['prom-client', new Registry()],
+    ['@prometheus-io/client', new SuccessorRegistry()],
+  ])("by %s passes promtool's checks, whatever a name holds", async (_client, registry) => {
     const { locks } = await inMemory();
-    const { registry } = measure(locks);
+    collectLockMetrics(locks, { registry, service: 'shop' });
     await locks.withLock('a', () => undefined, { name: 'a"} 1\n\\' });
     const input = await registry.metrics();
+    expect(input).toMatch(/^redis_lock_hold_seconds_bucket{.*le="\+Inf"} 1$/m);
     expect(input).toContain(String.raw`name="a\"} 1\n\\"`);
     execFileSync(programOf('prometheus'), ['check', 'metrics'], { input });
   });
