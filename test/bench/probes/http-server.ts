@@ -1,0 +1,4 @@
+import { childInput } from '../child.js';
+import { serve } from '../contenders/ours.js';
+
+process.send!(await serve(childInput()));
