@@ -3,11 +3,13 @@ import type { DynamicModule } from '@nestjs/common';
 import { ScheduleModule } from '@nestjs/schedule';
 import { RedisLockModule } from 'nest-distributed-lock';
 import type { RedisLockModuleOptions } from 'nest-distributed-lock';
-import { CONFIG } from './config.js';
+import { CONFIG, isProduction } from './config.js';
 import type { Config } from './config.js';
 import { Database } from './database/database.js';
+import { IncidentsModule } from './incidents/incidents.module.js';
 import { MonitoringModule } from './monitoring/monitoring.module.js';
 import { PaymentsModule } from './payments/payments.module.js';
+import { ReportsModule } from './reports/reports.module.js';
 import { WalletsModule } from './wallets/wallets.module.js';
 
 /** What an instance runs on. */
@@ -28,7 +30,9 @@ export class AppModule {
         ScheduleModule.forRoot(),
         PaymentsModule,
         WalletsModule,
+        ReportsModule,
         MonitoringModule,
+        ...(config.INCIDENT_PEERS && !isProduction(config) ? [IncidentsModule] : []),
       ],
       providers: [
         { provide: CONFIG, useValue: config },

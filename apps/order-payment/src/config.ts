@@ -23,7 +23,6 @@ export const Environment = z.object({
     .regex(/^rediss?:\/\//, 'must be a redis:// or rediss:// URL')
     .optional(),
   LOCK_TTL: z.string().default('10s'),
-  REPORT_CRON: z.string().default('0 2 * * *'),
   CALLBACK_URL: httpUrl.optional(),
   CALLBACK_SECRET: z.string().min(32, 'must have at least 32 characters'),
   INCIDENT_PEERS: z

@@ -3,12 +3,15 @@ import { z } from 'zod';
 /** A SKU, coupon code, customer or wallet. */
 export const Name = z
   .string()
-  .regex(/^\w[\w.@-]{0,63}$/, 'must be 1 to 64 letters, digits or _ . @ -, and start with no sign');
+  .regex(
+    /^\w[\w.@-]{0,63}$/,
+    'must be 1 to 64 letters, digits or _ . @ -, and not start with . @ -',
+  );
 
 /** One spelling, since PostgreSQL takes both cases for one row but a lock's key would not. */
-export const Id = z.uuid().toLowerCase();
+export const Id = z.uuid('must be a UUID').toLowerCase();
 
 /** Money is never a fraction. The limit keeps every total far below 2^53. */
-export const Cents = z.int('must be a whole number of cents').min(0).max(1_000_000_000);
+export const Cents = z.number().int('must be a whole number of cents').min(0).max(1_000_000_000);
 
 export const Count = z.int().min(0).max(1_000_000_000);
