@@ -8,7 +8,7 @@ import { ApiOperation, DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { currentLock, DistributedLock, MemoryLockStore } from 'nest-distributed-lock';
 import { startApp } from '../../support/lock-app.js';
 import { allowRequire } from '../../support/require-esm.js';
-import { until } from '../../support/until.js';
+import { gate, until } from '../../support/until.js';
 import { startWebApp } from './web-app.js';
 
 await allowRequire(
@@ -238,4 +238,29 @@ it('takes one lock for all the attempts of a retrying decorator above it', async
   const { app, events } = await startApp({ store: new MemoryLockStore() }, { providers: [Flaky] });
   expect(await app.get(Flaky).run()).toBe(2);
   expect(events.filter(({ type }) => type === 'requested')).toHaveLength(1);
+});
+
+it('keeps the lock until the method ends, when a decorator above it does not wait', async () => {
+  const Detached: MethodDecorator = (_target, _property, descriptor: PropertyDescriptor) => {
+    const method = descriptor.value as () => Promise<unknown>;
+    descriptor.value = function (this: unknown) {
+      void method.call(this);
+    };
+  };
+  const [started, done] = [gate(), gate()];
+  class Mailer {
+    @Detached
+    @DistributedLock({ key: 'mail' })
+    async send() {
+      started.open();
+      await done.opened;
+    }
+  }
+  const { app, locks } = await startApp({ store: new MemoryLockStore() }, { providers: [Mailer] });
+  const sending = app.get(Mailer).send();
+  await started.opened;
+  await expect(locks.acquire('mail', { wait: 50 })).rejects.toMatchObject({ code: 'LOCK_BUSY' });
+  done.open();
+  await sending;
+  expect(await locks.tryAcquire('mail')).not.toBeNull();
 });

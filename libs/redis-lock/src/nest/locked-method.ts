@@ -3,6 +3,7 @@ import { messageOf } from '../core/errors.js';
 import type { Lock } from '../core/lock.js';
 import { openScope } from '../core/scope.js';
 import { interceptorFor } from './app-registry.js';
+import { EnclosedCall } from './enclosed-call.js';
 import { logger } from './logger.js';
 import type { MethodLock } from './method-lock.js';
 import { LOCKED_METHODS } from './tokens.js';
@@ -16,8 +17,7 @@ export class LockedMethod {
   readonly #prototype: object;
   readonly #property: string | symbol;
   #outermost: Method | undefined;
-  /** For each lock that a wrapper took: the inner wrappers that its call has passed through. */
-  readonly #passed = new WeakMap<Lock, Set<Method>>();
+  readonly #calls = new WeakMap<Lock, EnclosedCall>();
   #wrappers = 0;
 
   /** The locked methods that this prototype itself declares. */
@@ -70,12 +70,14 @@ export class LockedMethod {
     const depth = this.#wrappers++;
     const call = (self: unknown, args: unknown[]): unknown => {
       if (depth < this.#wrappers - 1) {
-        const passed = this.#enclosingCall(wrapper);
-        if (passed) return passThrough(passed, wrapper, () => inner.apply(self, args));
+        const enclosing = this.#enclosingCall(wrapper);
+        if (enclosing) return enclosing.passThrough(wrapper, () => inner.apply(self, args));
       }
       return takeLocks(locks, self, args, (lock) => {
-        if (depth > 0) this.#passed.set(lock, new Set([wrapper]));
-        return inner.apply(self, args);
+        if (depth === 0) return inner.apply(self, args);
+        const enclosed = new EnclosedCall();
+        this.#calls.set(lock, enclosed);
+        return enclosed.enclose(wrapper, () => inner.apply(self, args));
       });
     };
     const wrapper = function (this: unknown, ...args: unknown[]): unknown {
@@ -89,25 +91,12 @@ export class LockedMethod {
    * An inner wrapper steps aside only within a call that an outer one has locked. It stays a lock
    * of its own, because code may have kept a reference to it from before boot.
    */
-  #enclosingCall(wrapper: Method): Set<Method> | undefined {
+  #enclosingCall(wrapper: Method): EnclosedCall | undefined {
     for (let scope = openScope(); scope; scope = scope.outer) {
-      const passed = scope.open ? this.#passed.get(scope) : undefined;
-      if (passed) return passed.has(wrapper) ? undefined : passed;
+      const call = scope.open ? this.#calls.get(scope) : undefined;
+      if (call) return call.isInside(wrapper) ? undefined : call;
     }
     return undefined;
-  }
-}
-
-/** While the method runs, a further call to the same wrapper is a new call and not this one. */
-function passThrough(passed: Set<Method>, wrapper: Method, inner: () => unknown): unknown {
-  const leave = (): void => void passed.delete(wrapper);
-  passed.add(wrapper);
-  let result: unknown;
-  try {
-    return (result = inner());
-  } finally {
-    if (result instanceof Promise) result.then(leave, leave);
-    else leave();
   }
 }
 
