@@ -8,6 +8,7 @@ import { TestLocks } from 'nest-distributed-lock/testing';
 import { lastValueFrom, of } from 'rxjs';
 import { freePort, HOST } from '../../support/server-process.js';
 import { SILENT, startWebApp } from './web-app.js';
+import { describeOnRedis } from './with-redis.js';
 
 @Catch(LockBusyError)
 class BusyFilter {
@@ -132,16 +133,25 @@ describe.each([
     });
   });
 
-  it('lets no message re-enter a lock whose body started the server', async () => {
-    const reply = await new TestLocks().service.withLock('boot', async () =>
-      (await start()).send('current', ''),
-    );
-    expect(reply).toBe('no lock');
-  });
-
   it('lets no message re-enter the lock of another on the same connection', async () => {
     const { send, faults } = await start();
     await Promise.all(Array.from({ length: 20 }, () => send('pay', 'one')));
     expect(faults.acquired).toHaveLength(20);
+  });
+});
+
+describeOnRedis('a message from a broker', (redis) => {
+  it('does not re-enter a lock whose body connected to the broker', async () => {
+    const config = {
+      transport: Transport.REDIS,
+      options: { host: HOST, port: redis().port },
+    } as const;
+    const client = ClientProxyFactory.create(config);
+    toClose.push(client);
+    const reply = await new TestLocks().service.withLock('boot', async () => {
+      await startHybrid(config);
+      return lastValueFrom(client.send<string>('current', ''));
+    });
+    expect(reply).toBe('no lock');
   });
 });

@@ -141,6 +141,12 @@ describe('TestLocks', () => {
     expect([store.open.mock.calls, acquire.mock.calls]).toEqual([[], []]);
   });
 
+  it('keeps the decorator working when a test replaces LockService', async () => {
+    const builder = Test.createTestingModule({ imports: [locks.module], providers: [Orders] });
+    const orders = await ordersOf(builder.overrideProvider(LockService).useValue({}));
+    expect([await orders.pay(1), locks.acquired]).toEqual(['paid', ['order:1']]);
+  });
+
   it('takes the names of stores as an option', async () => {
     const { service } = new TestLocks({ stores: ['ledger'] });
     expect(await service.withLock('a', () => 1, { store: 'ledger' })).toBe(1);
@@ -148,7 +154,7 @@ describe('TestLocks', () => {
   });
 
   it('works under fake timers', async () => {
-    jest.useFakeTimers({ doNotFake: ['queueMicrotask'] });
+    jest.useFakeTimers();
     try {
       const orders = locks.attach(new Orders(locks.service));
       expect(await Promise.all([orders.pay(1), orders.pay(1)])).toEqual(['paid', 'paid']);

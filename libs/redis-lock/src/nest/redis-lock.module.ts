@@ -24,8 +24,8 @@ import type { RedisLockModuleOptions } from './module-options.js';
 import { LOCK_ENGINE, LOCK_INTERCEPTOR, LOCK_OPTIONS, LOCK_SERVICE } from './tokens.js';
 import { keepCodesInGraphql } from './transports/graphql.js';
 import { listenOutsideLocks } from './transports/http-server.js';
-import { RetryAfterInterceptor } from './transports/retry-after.interceptor.js';
 import { adaptMicroservices } from './transports/microservices.js';
+import { RetryAfterInterceptor } from './transports/retry-after.interceptor.js';
 
 const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<RedisLockModuleOptions>({
   optionsInjectionToken: LOCK_OPTIONS,
@@ -44,17 +44,16 @@ function createInterceptor(
 }
 
 /** Checks the app's locks, and only then opens the stores. */
-async function openService(
+async function openInterceptor(
   engine: Engine,
   app: DistributedLockInterceptor,
   discovery: DiscoveryService,
-  elections: Elections,
-): Promise<LockService> {
+): Promise<DistributedLockInterceptor> {
   for (const method of methodsOfClasses(discovery)) app.review(method, engine);
   await Promise.all([engine.open(), adaptMicroservices(discovery)]);
   app.connect(engine);
   liveApps.add(app);
-  return new LockService(engine, elections);
+  return app;
 }
 
 /** Import it once, with `forRoot` or `forRootAsync`. It is global. */
@@ -69,11 +68,16 @@ async function openService(
       useFactory: createInterceptor,
     },
     {
-      provide: LockService,
-      inject: [LOCK_ENGINE, LOCK_INTERCEPTOR, DiscoveryService, Elections],
-      useFactory: openService,
+      provide: DistributedLockInterceptor,
+      inject: [LOCK_ENGINE, LOCK_INTERCEPTOR, DiscoveryService],
+      useFactory: openInterceptor,
     },
-    { provide: DistributedLockInterceptor, useExisting: LOCK_INTERCEPTOR },
+    {
+      // It waits for the open interceptor, so that it works as soon as it is injected.
+      provide: LockService,
+      inject: [LOCK_ENGINE, Elections, DistributedLockInterceptor],
+      useFactory: (engine: Engine, elections: Elections) => new LockService(engine, elections),
+    },
     { provide: LOCK_SERVICE, useExisting: LockService },
     { provide: APP_INTERCEPTOR, useClass: RetryAfterInterceptor },
     Elections,
