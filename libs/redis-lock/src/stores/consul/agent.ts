@@ -1,0 +1,102 @@
+import { Pool } from 'undici';
+import type { Dispatcher } from 'undici';
+import { messageOf } from '../../core/errors.js';
+import { StoreError } from '../../core/store-error.js';
+import type { ConsulSettings } from './options.js';
+
+export interface Request {
+  readonly query?: Record<string, string>;
+  readonly body?: unknown;
+  /** How much longer than usual the reply may take. */
+  readonly blocksFor?: number;
+}
+
+export interface Reply<Body> {
+  /** Undefined when there is no such key or session. */
+  readonly body: Body | undefined;
+  /** Where a blocking query for the next change starts. */
+  readonly index: string;
+}
+
+/** An agent allows each address 200 connections by default, and a host may run several apps. */
+export const MAX_CONNECTIONS = 32;
+
+const CONNECTION_FAILURE =
+  /^(ECONN|EHOST|ENET|ENOTFOUND|EAI_AGAIN|EPIPE|ETIMEDOUT|UND_ERR_(SOCKET|CONNECT_TIMEOUT))/;
+const ACCESS_DENIED = /permission denied|ACL not found/i;
+
+/** The HTTP API of one Consul agent. */
+export class Agent {
+  readonly #settings: ConsulSettings;
+  readonly #timeout: number;
+  readonly #dispatcher: Dispatcher;
+  readonly #underWay = new Set<AbortController>();
+  #closed = false;
+
+  constructor(settings: ConsulSettings, timeout: number) {
+    const connect = { ...(settings.tls as object), timeout };
+    this.#settings = settings;
+    this.#timeout = timeout;
+    this.#dispatcher =
+      settings.dispatcher ??
+      new Pool(settings.url.origin, { connections: MAX_CONNECTIONS, connect });
+  }
+
+  async send<Body>(
+    method: 'GET' | 'PUT',
+    path: string,
+    request: Request = {},
+  ): Promise<Reply<Body>> {
+    const { status, text, index } = await this.#exchange(method, path, request);
+    const denied = status !== 200 && ACCESS_DENIED.test(text);
+    // A transaction whose checks fail is a 409.
+    if (!denied && (status === 200 || status === 409)) {
+      return { body: JSON.parse(text) as Body, index };
+    }
+    if (status === 404 && (path.startsWith('kv/') || path.startsWith('session/renew/'))) {
+      return { body: undefined, index };
+    }
+    const message = `Consul answered ${status}: ${text.slice(0, 200).trim()}`;
+    if (denied || (status < 500 && status !== 429)) throw new Error(message);
+    // Consul itself says 500 when it has no leader. These come from a proxy that cannot reach it.
+    throw new StoreError(status === 502 || status === 504 ? 'unreachable' : 'unsettled', message);
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const request of this.#underWay) request.abort();
+    if (!this.#settings.dispatcher) await this.#dispatcher.destroy();
+  }
+
+  async #exchange(
+    method: 'GET' | 'PUT',
+    path: string,
+    { query, body, blocksFor = 0 }: Request,
+  ): Promise<{ status: number; text: string; index: string }> {
+    if (this.#closed) throw new Error('The Consul store is closed');
+    const { url, headers } = this.#settings;
+    const search = new URLSearchParams([...url.searchParams, ...Object.entries(query ?? {})]);
+    const request = new AbortController();
+    const timer = setTimeout(() => request.abort(), this.#timeout + blocksFor).unref();
+    this.#underWay.add(request);
+    try {
+      const reply = await this.#dispatcher.request({
+        origin: url.origin,
+        path: `${url.pathname.replace(/\/$/, '')}/v1/${encodeURI(path)}?${search.toString()}`,
+        method,
+        headers,
+        body: JSON.stringify(body),
+        signal: request.signal,
+      });
+      const index = String(reply.headers['x-consul-index'] ?? 0);
+      return { status: reply.statusCode, text: await reply.body.text(), index };
+    } catch (cause) {
+      if (request.signal.aborted) throw new StoreError('unreachable', 'Consul did not answer');
+      if (!CONNECTION_FAILURE.test(String((cause as { code?: unknown }).code))) throw cause;
+      throw new StoreError('unreachable', messageOf(cause), { cause });
+    } finally {
+      clearTimeout(timer);
+      this.#underWay.delete(request);
+    }
+  }
+}

@@ -1,0 +1,2 @@
+export { ConsulLockStore } from './consul-lock-store.js';
+export type { ConsulLockStoreOptions } from './options.js';

@@ -1,0 +1,103 @@
+import type { Agent, Request } from './agent.js';
+
+/*
+ * A lock is the key `<root>/<lock>/holder`, acquired by a session. Each waiter acquires a key
+ * `<root>/<lock>/w<owner id>`, and those queue in the order of their creation. Values are owners.
+ */
+
+interface Pair {
+  readonly Key: string;
+  readonly Value: string | null;
+  readonly Session?: string;
+  readonly CreateIndex: number;
+  readonly ModifyIndex: number;
+}
+
+export interface Operation {
+  readonly Verb:
+    | 'lock'
+    | 'unlock'
+    | 'delete'
+    | 'get-tree'
+    | 'check-index'
+    | 'check-session'
+    | 'check-not-exists';
+  readonly Key: string;
+  readonly Value?: string;
+  readonly Session?: string;
+  readonly Index?: number;
+}
+
+export interface Entry {
+  readonly key: string;
+  readonly owner: string;
+  readonly mode: 'write';
+  readonly token: number;
+  readonly session: string | undefined;
+  /** Changes with every write to the key. */
+  readonly version: number;
+}
+
+export interface Line {
+  readonly holder: Entry | undefined;
+  readonly waiters: Entry[];
+}
+
+export interface Outcome {
+  /** What the operations wrote or read, in order. Undefined when the transaction was rolled back. */
+  readonly entries?: Entry[];
+  readonly failed: Set<Operation>;
+}
+
+export function holderKey(folder: string): string {
+  return `${folder}holder`;
+}
+
+export function lock(key: string, value: string, session: string): Operation {
+  return { Verb: 'lock', Key: key, Value: Buffer.from(value).toString('base64'), Session: session };
+}
+
+export function unchanged({ key, version }: Entry): Operation {
+  return { Verb: 'check-index', Key: key, Index: version };
+}
+
+export async function transact(agent: Agent, operations: Operation[]): Promise<Outcome> {
+  type Body = { Results: { KV: Pair }[] | null; Errors: { OpIndex: number }[] | null };
+  const request = { body: operations.map((KV) => ({ KV })) };
+  const { Results, Errors } = (await agent.send<Body>('PUT', 'txn', request)).body!;
+  if (Errors?.length) return { failed: new Set(Errors.map((error) => operations[error.OpIndex]!)) };
+  return { entries: (Results ?? []).map(({ KV }) => toEntry(KV)), failed: new Set() };
+}
+
+/** Without `consistent`, a deposed leader may answer for a moment. */
+export async function readLine(
+  agent: Agent,
+  folder: string,
+  request: Request = { query: { consistent: '' } },
+): Promise<Line & { index: string }> {
+  const query = { ...request.query, recurse: '' };
+  const { body = [], index } = await agent.send<Pair[]>('GET', `kv/${folder}`, {
+    ...request,
+    query,
+  });
+  return { ...toLine(folder, body.map(toEntry)), index };
+}
+
+/** Of two entries for one key, the later counts. */
+export function toLine(folder: string, entries: Entry[]): Line {
+  const byKey = new Map(entries.map((entry) => [entry.key, entry]));
+  const waiters = [...byKey.values()].filter(({ key }) => key.startsWith(`${folder}w`));
+  waiters.sort((one, other) => one.token - other.token);
+  return { holder: byKey.get(holderKey(folder)), waiters };
+}
+
+function toEntry({ Key, Value, Session, CreateIndex, ModifyIndex }: Pair): Entry {
+  return {
+    key: Key,
+    owner: Buffer.from(Value ?? '', 'base64').toString(),
+    mode: 'write',
+    token: CreateIndex,
+    session: Session,
+    version: ModifyIndex,
+  };
+}

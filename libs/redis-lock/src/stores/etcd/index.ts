@@ -1,0 +1,2 @@
+export { EtcdLockStore } from './etcd-lock-store.js';
+export type { EtcdLockStoreOptions, EtcdSource } from './options.js';

@@ -1,0 +1,87 @@
+import { FilterType } from 'etcd3';
+import type { IDuplexStream, IWatchRequest, IWatchResponse } from 'etcd3';
+import type { Connection } from './connection.js';
+import type { Entry } from './operations.js';
+
+type Stream = IDuplexStream<IWatchRequest, IWatchResponse>;
+
+interface Watch {
+  readonly entry: Entry;
+  readonly onDeleted: () => void;
+}
+
+/** Watches for deleted keys, on one stream. If that breaks, waiters watch anew when they next ask. */
+export class Watches {
+  readonly #connection: Connection;
+  readonly #watches = new Map<number, Watch>();
+  #stream: Promise<Stream | undefined> | undefined;
+  #lastId = 0;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /**
+   * Gives the watch's id. It starts from now, and then looks whether the key has gone already: etcd
+   * serves a watch from an earlier revision up to 100 ms late, and not at all after a compaction.
+   */
+  add(entry: Entry, onDeleted: () => void): number {
+    const id = ++this.#lastId;
+    this.#watches.set(id, { entry, onDeleted });
+    this.#write({ create_request: { key: entry.key, watch_id: id, filters: [FilterType.Noput] } });
+    return id;
+  }
+
+  has(id: number): boolean {
+    return this.#watches.has(id);
+  }
+
+  cancel(id: number): void {
+    if (this.#watches.delete(id)) this.#write({ cancel_request: { watch_id: id } });
+  }
+
+  reset(): void {
+    void this.#stream?.then((stream) => stream?.cancel());
+    this.#stream = undefined;
+    this.#watches.clear();
+  }
+
+  #write(request: IWatchRequest): void {
+    const opening = (this.#stream ??= this.#open());
+    void opening.then((stream) => opening === this.#stream && stream?.write(request));
+  }
+
+  #open(): Promise<Stream | undefined> {
+    const broken = (): undefined => void (opening === this.#stream && this.reset());
+    const opening = this.#connection
+      .call((client) => client.watchClient.watch())
+      .then((stream) => {
+        // The driver answers an error here by closing the connection that other requests are using.
+        (stream as unknown as NodeJS.EventEmitter).removeAllListeners('error');
+        stream.on('error', broken).on('end', broken);
+        return stream.on('data', (reply) =>
+          reply.created && reply.canceled ? broken() : void this.#received(reply),
+        );
+      }, broken);
+    return opening;
+  }
+
+  async #received({ watch_id, created }: IWatchResponse): Promise<void> {
+    const id = Number(watch_id);
+    const watch = this.#watches.get(id);
+    if (!watch || (created && (await this.#exists(watch.entry))) || !this.has(id)) return;
+    this.cancel(id);
+    watch.onDeleted();
+  }
+
+  /** Asks the member that serves the watch, whose view is the one that matters. */
+  #exists({ key, token }: Entry): Promise<boolean> {
+    const request = { key, keys_only: true, serializable: true };
+    return this.#connection
+      .call((client, options) => client.kv.range(request, options))
+      .then(
+        ({ kvs }) => Number(kvs[0]?.create_revision) === token,
+        () => false,
+      );
+  }
+}

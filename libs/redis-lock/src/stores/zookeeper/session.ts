@@ -1,0 +1,145 @@
+import { once } from 'node:events';
+import zookeeper from 'node-zookeeper-client';
+import type { Client, Exception } from 'node-zookeeper-client';
+import { now } from '../../core/alarm-clock.js';
+import { messageOf } from '../../core/errors.js';
+import { StoreError } from '../../core/store-error.js';
+import { Driver } from './driver.js';
+import type { ClientSettings } from './driver.js';
+
+export type Callback<Reply> = (error: Error | Exception | null, reply: Reply) => void;
+
+const { Exception: Codes, State } = zookeeper;
+
+const BEATS_PER_TIMEOUT = 10;
+/** Counted in beats and not in time, so that a stalled event loop does not look like silence. */
+const SILENT_BEATS = 3;
+/** A follower tells the leader of activity twice a tick, and a session is two ticks or more. */
+const REPORTED_WITHIN = 1 / 4;
+const CLOSE_PATIENCE = 1000;
+
+/** Whether an error is ZooKeeper's answer with one of these codes. */
+export function hasCode(error: unknown, ...codes: number[]): boolean {
+  return codes.includes(((error as Error).cause as Exception | undefined)?.code ?? Codes.OK);
+}
+
+/** One ZooKeeper session, on whichever server answers, and how long it is sure to last. */
+export class Session {
+  /** The server has ended it, or may have, so the store needs a new one. */
+  ended = false;
+  readonly #driver: Driver;
+  readonly #client: Client;
+  /** Recent signs of life that a server has answered, oldest first. */
+  #beats: { sentAt: number; answeredAt: number }[] = [];
+  #attemptedAt = 0;
+  #heardAt = now();
+  #silentBeats = 0;
+  #loginRefused = false;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(settings: ClientSettings) {
+    this.#driver = new Driver(settings, () => {
+      this.#attemptedAt = now();
+      this.#silentBeats = 0;
+    });
+    this.#client = this.#driver.client;
+    this.#client.on('connected', () => {
+      // The leader itself renews a session that connects, so that needs no time to be reported.
+      this.#beats = [{ sentAt: this.#attemptedAt, answeredAt: -Infinity }];
+      this.#heard();
+      this.#beat();
+    });
+    this.#client.on('expired', () => this.abandon());
+    this.#client.on('authenticationFailed', () => (this.#loginRefused = true));
+    this.#client.connect();
+    this.#beat();
+  }
+
+  get #connected(): boolean {
+    return !this.ended && this.#client.getState() === State.SYNC_CONNECTED;
+  }
+
+  async opened(): Promise<void> {
+    await once(this.#client, 'connected');
+  }
+
+  checkConnected(): void {
+    if (!this.#connected || this.#loginRefused) throw this.#lost();
+  }
+
+  /** Sends nothing while disconnected, since the driver would hold it and send it much later. */
+  call<Reply>(send: (client: Client, callback: Callback<Reply>) => void): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      this.checkConnected();
+      send(this.#client, (cause, reply) => {
+        const code = (cause as Exception | null)?.code;
+        if (code === Codes.CONNECTION_LOSS || code === Codes.SESSION_EXPIRED) {
+          return reject(this.#lost());
+        }
+        this.#heard();
+        if (cause) reject(new Error(`ZooKeeper answered ${cause.name}`, { cause }));
+        else resolve(reply);
+      });
+    });
+  }
+
+  /**
+   * Until when the session is sure to last, given that a write sent at this time was committed.
+   * Only the leader ends sessions, and the write proves that it heard of the beats well before it.
+   */
+  safeUntil(writeSentAt: number): number {
+    const timeout = this.#client.getSessionTimeout();
+    const reportedBy = writeSentAt - timeout * REPORTED_WITHIN;
+    const reported = this.#beats.findLast(({ answeredAt }) => answeredAt <= reportedBy);
+    const until = (reported?.sentAt ?? -Infinity) + timeout;
+    if (until > now() + timeout * REPORTED_WITHIN) return until;
+    throw new StoreError('unsettled', 'The ZooKeeper session may be about to expire');
+  }
+
+  /** Ends the session on the server too, if that answers soon. */
+  async close(): Promise<void> {
+    if (this.#connected) {
+      const signal = AbortSignal.timeout(CLOSE_PATIENCE);
+      this.ended = true;
+      this.#client.close();
+      await once(this.#client, 'disconnected', { signal }).catch(() => undefined);
+    }
+    this.abandon();
+  }
+
+  abandon(): void {
+    this.ended = true;
+    clearTimeout(this.#timer);
+    this.#driver.stop();
+  }
+
+  #lost(): Error {
+    const { fault } = this.#driver;
+    if (this.#loginRefused) return new Error('ZooKeeper refused the credentials');
+    if (fault) return new Error(`ZooKeeper refused a request: ${messageOf(fault)}`);
+    return new StoreError('unreachable', 'There is no connection to ZooKeeper');
+  }
+
+  #heard(): void {
+    this.#heardAt = now();
+    this.#silentBeats = 0;
+    this.#driver.fault = undefined;
+  }
+
+  #beat(): void {
+    const timeout = this.#client.getSessionTimeout();
+    const sentAt = now();
+    clearTimeout(this.#timer);
+    // Only a server can say that a session has expired, and one that lost its data never will.
+    if (!this.#connected && sentAt - this.#heardAt > timeout) return this.abandon();
+    this.#timer = setTimeout(() => this.#beat(), timeout / BEATS_PER_TIMEOUT).unref();
+    if (++this.#silentBeats > SILENT_BEATS) return this.#driver.reconnect();
+    this.call((client, done) => client.exists('/', done)).then(
+      () => {
+        this.#beats.push({ sentAt, answeredAt: now() });
+        if (this.#beats.length > BEATS_PER_TIMEOUT) this.#beats.shift();
+      },
+      () => undefined,
+    );
+  }
+}
