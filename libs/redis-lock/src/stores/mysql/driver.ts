@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import mysql from 'mysql2';
 import type { Pool as PromisePool } from 'mysql2/promise';
+import { now } from '../../core/alarm-clock.js';
 import { StoreError } from '../../core/store-error.js';
 import { ignore, POOL_SIZE } from '../sql/driver.js';
 import type { Connection, Driver, Fault } from '../sql/driver.js';
@@ -8,6 +9,8 @@ import type { Connection, Driver, Fault } from '../sql/driver.js';
 export type MysqlSource = string | mysql.PoolOptions | mysql.Pool | PromisePool;
 
 const IN_TRANSACTION = 1;
+/** Longer than InnoDB waits for a row by default. */
+const WARY_FOR = 60_000;
 
 /** By number, since mysql2 knows only MySQL's names for them. */
 const FAULTS = new Map<number | undefined, Fault>([
@@ -33,8 +36,11 @@ export class MysqlDriver implements Driver {
   readonly #pool: mysql.Pool;
   /** Undefined when the pool is the caller's. */
   readonly #ownConnections: Set<mysql.PoolConnection> | undefined;
+  readonly #timeout: number;
+  #waryUntil = 0;
 
   constructor(source: MysqlSource, timeout: number) {
+    this.#timeout = timeout;
     if (typeof source !== 'string' && 'getConnection' in source) {
       this.#pool = 'pool' in source ? source.pool : source;
       return;
@@ -43,13 +49,10 @@ export class MysqlDriver implements Driver {
     const defaults = { connectionLimit: POOL_SIZE, connectTimeout: timeout, trace: false };
     this.#pool = mysql.createPool({ ...defaults, ...settings });
     const connections = (this.#ownConnections = new Set());
-    // A statement that we have given up on must not stay on the server, holding a connection.
-    const seconds = Math.ceil(timeout / 1000);
-    const session = `SET autocommit = 1, innodb_lock_wait_timeout = ${seconds}`;
     this.#pool.on('connection', (connection) => {
       connections.add(connection.on('error', ignore));
       socketOf(connection).once('close', () => connections.delete(connection));
-      connection.query(session, ignore);
+      connection.query('SET autocommit = 1', ignore);
     });
   }
 
@@ -59,9 +62,10 @@ export class MysqlDriver implements Driver {
         if (error) return reject(error);
         connection.on('error', ignore);
         resolve({
-          query: (sql) => query(connection, sql),
+          query: (sql) => this.#query(connection, sql),
           release: () => connection.off('error', ignore).release(),
           destroy: () => {
+            this.#waryUntil = now() + WARY_FOR;
             connection.destroy();
             socketOf(connection).destroy();
           },
@@ -84,6 +88,22 @@ export class MysqlDriver implements Driver {
     this.#pool.end(ignore);
     for (const connection of this.#ownConnections) {
       setImmediate(() => socketOf(connection).destroy());
+    }
+  }
+
+  /**
+   * A statement that waits for a row stays on the server after we hang up, so its retries would use
+   * up the server's connections. MySQL can limit that wait only for a whole session, which may be
+   * the app's. That costs two more round trips, so it is done only after a failure.
+   */
+  async #query(connection: mysql.PoolConnection, sql: string): Promise<unknown[][]> {
+    if (now() >= this.#waryUntil || sql.startsWith('SELECT')) return query(connection, sql);
+    const [setting, seconds] = ['innodb_lock_wait_timeout', Math.ceil(this.#timeout / 1000)];
+    await query(connection, `SET @nest_lock_wait = @@${setting}, ${setting} = ${seconds}`);
+    try {
+      return await query(connection, sql);
+    } finally {
+      await query(connection, `SET ${setting} = @nest_lock_wait`);
     }
   }
 }

@@ -15,6 +15,10 @@ export interface MysqlLockStoreOptions extends SqlTableOptions {
 
 const READERS = { mysql: asGiven(), ...TABLE_READERS };
 
+function isUrl(text: string): boolean {
+  return /^(mysql2?|mariadb):\/\//i.test(text) && URL.canParse(text);
+}
+
 /** Locks as lease rows in a MySQL or MariaDB table. */
 export class MysqlLockStore extends SqlLockStore {
   readonly name: string = 'mysql';
@@ -23,7 +27,7 @@ export class MysqlLockStore extends SqlLockStore {
   constructor(options: MysqlLockStoreOptions) {
     const { mysql, table, createTable } = readOptions(options, READERS);
     super(new Statements(MYSQL, quoteTable(table ?? DEFAULT_TABLE, '`')), createTable);
-    this.#source = readSource(mysql, 'mysql', 'mysql2');
+    this.#source = readSource(mysql, 'mysql', 'mysql2', isUrl);
   }
 
   protected createDriver(timeout: number): Driver {

@@ -17,6 +17,8 @@ export interface PostgresLockStoreOptions extends SqlTableOptions {
   listen?: boolean;
 }
 
+/** pg would take any other text for a database on a host named `base`. */
+const URL_START = /^(postgres(ql)?:\/\/|socket:|\/)/i;
 const READERS = { postgres: asGiven(), listen: flag, ...TABLE_READERS };
 
 /** Locks as lease rows in a PostgreSQL table. */
@@ -29,7 +31,7 @@ export class PostgresLockStore extends SqlLockStore {
   constructor(options: PostgresLockStoreOptions) {
     const { postgres, listen = true, table, createTable } = readOptions(options, READERS);
     super(new Statements(POSTGRES, quoteTable(table ?? DEFAULT_TABLE, '"')), createTable);
-    this.#source = readSource(postgres, 'postgres', 'pg');
+    this.#source = readSource(postgres, 'postgres', 'pg', (text) => URL_START.test(text));
     this.#listens = listen;
   }
 

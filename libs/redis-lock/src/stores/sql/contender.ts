@@ -125,10 +125,8 @@ export class Contender {
     if (!entry) return false;
     const view = await this.#step([entry.write('release', entry.token ? keepFor : 0)]);
     const row = view.row(entry.id);
-    if (!row || row.expiresAt <= LOST) {
-      this.#entry = undefined;
-      if (row && entry.entered) this.#venue.janitor.add(row);
-    }
+    this.#entry = undefined;
+    if (row && row.expiresAt <= LOST && entry.entered) this.#venue.janitor.add(row);
     // The write made sure of a row, so one that is missing was deleted since, and proves nothing.
     return entry.token !== undefined && row?.expiresAt !== LOST;
   }

@@ -8,6 +8,7 @@ const SCAN_INTERVAL = 5000;
 /** Until then, an ended row keeps a statement that arrives late from entering its claim anew. */
 const LEFTOVER_AGE = 10_000;
 const ROWS_PER_STATEMENT = 500;
+const ROWS_PER_SCAN = 5000;
 /** Past this, rows are left for a scan to find. */
 const MAX_BACKLOG = 50_000;
 
@@ -54,7 +55,7 @@ export class Janitor {
         .catch(ignore)
         .then(() => {
           this.#timer = undefined;
-          if (this.#ripe.length + this.#young.length > 0) this.#schedule();
+          if (this.#scanDue || this.#ripe.length + this.#young.length > 0) this.#schedule();
         });
     }, PAUSE).unref();
   }
@@ -65,8 +66,9 @@ export class Janitor {
     await this.#remove(due);
     if (!this.#scanDue) return;
     this.#scanDue = false;
-    const leftovers = await this.#table.leftovers(LEFTOVER_AGE, 10 * ROWS_PER_STATEMENT);
+    const leftovers = await this.#table.leftovers(LEFTOVER_AGE, ROWS_PER_SCAN);
     await this.#remove(leftovers);
+    this.#scanDue ||= leftovers.length === ROWS_PER_SCAN;
   }
 
   async #remove(rows: Row[]): Promise<void> {

@@ -1,3 +1,4 @@
+import { LockUsageError } from '../../core/errors.js';
 import { flag, invalid } from '../../core/values.js';
 import type { Reader } from '../../core/values.js';
 
@@ -24,12 +25,20 @@ export function quoteTable(table: string, quote: string): string {
 }
 
 /** Reads a URL, the driver's settings, or its pool. An error never shows a password. */
-export function readSource<Source>(value: unknown, option: string, driver: string): Source {
-  if (typeof value === 'string' && value.trim()) return value.trim() as Source;
+export function readSource<Source>(
+  value: unknown,
+  option: string,
+  driver: string,
+  isUrl: (text: string) => boolean,
+): Source {
   const expected = `a URL, ${driver} pool settings, or a ${driver} pool`;
+  if (typeof value === 'string') {
+    if (isUrl(value.trim())) return value.trim() as Source;
+    throw new LockUsageError(`${option} must be ${expected}; got text that is no ${option}:// URL`);
+  }
   if (typeof value !== 'object' || value === null) throw invalid(option, expected, value);
   const isPool = 'totalCount' in value || 'releaseConnection' in value;
   if (isPool || !('on' in value || Array.isArray(value))) return value as Source;
   // A lone connection would put the locks inside whatever transaction the app has open on it.
-  throw invalid(option, expected, value.constructor);
+  throw invalid(option, expected, value.constructor.name);
 }
