@@ -23,7 +23,7 @@ export type SqlServer = Omit<PostgresServer | MysqlServer, 'query'> & {
 
 const postgres = {
   name: 'postgres' as const,
-  start: (): Promise<SqlServer> => PostgresServer.start(),
+  start: (settings?: string[]): Promise<SqlServer> => PostgresServer.start(settings),
   ddl: postgresLockTable,
   pool: (url: string, max: number): AnyPool => new pg.Pool({ connectionString: url, max }),
   store: (source: string | object, options?: TableOptions) =>
@@ -32,7 +32,7 @@ const postgres = {
 
 const mysqlLike = (name: MysqlFlavour) => ({
   name,
-  start: (): Promise<SqlServer> => MysqlServer.start(name),
+  start: (settings?: string[]): Promise<SqlServer> => MysqlServer.start(name, settings),
   ddl: mysqlLockTable,
   pool: (uri: string, connectionLimit: number): AnyPool =>
     mysql.createPool({ uri, connectionLimit }),
