@@ -1,7 +1,7 @@
 import { Module } from '@nestjs/common';
-import type { DynamicModule } from '@nestjs/common';
+import type { DynamicModule, OnApplicationShutdown } from '@nestjs/common';
 import { ScheduleModule } from '@nestjs/schedule';
-import { RedisLockModule } from 'nest-distributed-lock';
+import { LockService, RedisLockModule } from 'nest-distributed-lock';
 import type { RedisLockModuleOptions } from 'nest-distributed-lock';
 import { CONFIG, isProduction } from './config.js';
 import type { Config } from './config.js';
@@ -20,7 +20,12 @@ export interface AppParts {
 }
 
 @Module({})
-export class AppModule {
+export class AppModule implements OnApplicationShutdown {
+  constructor(
+    private readonly locks: LockService,
+    private readonly database: Database,
+  ) {}
+
   static register({ config, database, locks }: AppParts): DynamicModule {
     return {
       module: AppModule,
@@ -40,5 +45,11 @@ export class AppModule {
       ],
       exports: [CONFIG, Database],
     };
+  }
+
+  /** Requests have ended by now, but a scheduled job may hold a lock and still need the database. */
+  async onApplicationShutdown(): Promise<void> {
+    await this.locks.drain();
+    await this.database.close();
   }
 }

@@ -13,4 +13,6 @@ export abstract class Database implements Sql {
   abstract query<Row>(text: string, values?: unknown[]): Promise<Row[]>;
   /** Commits when the work resolves, and rolls back when it rejects. */
   abstract transaction<Result>(work: (tx: Transaction) => Promise<Result>): Promise<Result>;
+  /** Ends this instance's use of the database. */
+  abstract close(): Promise<void>;
 }

@@ -1,12 +1,11 @@
 import { Logger } from '@nestjs/common';
-import type { OnApplicationShutdown } from '@nestjs/common';
 import pg from 'pg';
 import { Database } from './database.js';
 import type { Transaction } from './database.js';
 
 const TIMEOUT = 15_000;
 
-export class PostgresDatabase extends Database implements OnApplicationShutdown {
+export class PostgresDatabase extends Database {
   readonly #pool: pg.Pool;
 
   constructor(url: string) {
@@ -53,7 +52,7 @@ export class PostgresDatabase extends Database implements OnApplicationShutdown 
     }
   }
 
-  onApplicationShutdown(): Promise<void> {
+  close(): Promise<void> {
     return this.#pool.end();
   }
 }

@@ -42,6 +42,11 @@ export class EmbeddedDatabase extends Database {
     );
   }
 
+  /** The instances share it, so it stays open until the demo ends. */
+  close(): Promise<void> {
+    return Promise.resolve();
+  }
+
   /** PGlite never yields by itself, so a burst of queries would keep the watchdog from running. */
   #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
     const result = this.#lastTurn.then(() => setImmediate()).then(work);
