@@ -1,5 +1,4 @@
 // One lane per instance. Waiters are drawn below the lane's line, and callers at work above it.
-const WIDTH = 720;
 const LEFT = 56;
 const RIGHT = 16;
 const LANE = 52;
@@ -51,16 +50,16 @@ function marks(entries, x) {
   const named = all.filter(({ text }) => text);
   if (named.length === 0) return shapes;
   const { kind, at, text } = named.at(-1);
-  const anchor = x(at) > WIDTH - 90 ? 'end' : 'middle';
+  const anchor = x(at) > x(Infinity) - 70 ? 'end' : 'middle';
   const label = named.length > 1 ? `${text} ×${named.length}` : text;
   const place = { class: `note ${kind}`, x: x(at), y: LINE - 25, 'text-anchor': anchor };
   return [...shapes, svg('text', place, label)];
 }
 
 function axis(span, bottom, x) {
-  const step = [1, 10, 100, 1000, 10_000]
+  const step = [1, 10, 100, 1000, 10_000, 100_000]
     .flatMap((unit) => [unit, 2 * unit, 5 * unit])
-    .find((candidate) => span / candidate <= 8);
+    .find((candidate) => (span / candidate) * 80 <= x(span) - x(0));
   return Array.from({ length: Math.floor(span / step) + 1 }, (_, index) => {
     const time = index * step;
     const label = span < 1000 ? `${time} ms` : `${time / 1000} s`;
@@ -76,8 +75,10 @@ function axis(span, bottom, x) {
 /** Draws the first `elapsed` milliseconds of a run. */
 export function drawTimeline(container, entries, startedAt, elapsed) {
   const span = Math.max(elapsed, 10);
+  // A hidden tab has no width.
+  const width = container.clientWidth || 720;
   const place = (time) =>
-    LEFT + (Math.min(Math.max(time, 0), span) / span) * (WIDTH - LEFT - RIGHT);
+    LEFT + (Math.min(Math.max(time, 0), span) / span) * (width - LEFT - RIGHT);
   const x = (at) => place(at - startedAt);
   const names = [...new Set(entries.map(({ instance }) => instance))].sort();
   const lanes = names.map((name) => {
@@ -90,7 +91,7 @@ export function drawTimeline(container, entries, startedAt, elapsed) {
       'g',
       { class: 'lane', transform: `translate(0 ${index * LANE})` },
       svg('text', { class: 'name', y: LINE - 2 }, name),
-      svg('line', { x1: LEFT, x2: WIDTH - RIGHT, y1: LINE, y2: LINE }),
+      svg('line', { x1: LEFT, x2: width - RIGHT, y1: LINE, y2: LINE }),
       ...Object.entries(counts)
         .filter(([, steps]) => steps.length > 0)
         .map(([state, steps]) => band(state, steps, most(state), x)),
@@ -99,7 +100,7 @@ export function drawTimeline(container, entries, startedAt, elapsed) {
   );
   const bottom = lanes.length * LANE;
   const frame = {
-    viewBox: `0 0 ${WIDTH} ${bottom + AXIS}`,
+    viewBox: `0 0 ${width} ${bottom + AXIS}`,
     role: 'img',
     'aria-label': `Timeline of ${names.join(', ')}`,
   };
