@@ -170,7 +170,7 @@ describeWith(['redis', 'postgres'], "the sample app's API", () => {
     ['/products', { sku: 'x', priceCents: 1, stock: 2 ** 31 }, 'stock: Too big'],
     ['/orders', { ...newOrder('x'), quantity: 0 }, 'quantity: Too small'],
     ['/orders', { ...newOrder('x'), totalCents: 1 }, 'Unrecognized key: "totalCents"'],
-    ['/orders/7/pay', { card: 'ok' }, 'must be a UUID'],
+    ['/orders/7/pay', { card: 'ok' }, 'id: must be a UUID'],
     [`/orders/${id}/pay`, {}, 'card: Invalid option'],
     ['/transfers', { id, from: 'a', to: 'a', amountCents: 1 }, 'to: must differ'],
     ['/transfers', { id, from: 'a', to: 'b', amountCents: -5 }, 'amountCents: Too small'],
@@ -186,6 +186,9 @@ describeWith(['redis', 'postgres'], "the sample app's API", () => {
       'post.requestBody.content.application/json.schema.required',
       ['id', 'from', 'to', 'amountCents'],
     );
+    expect(body.paths['/orders/{id}']).toHaveProperty('get.parameters', [
+      expect.objectContaining({ name: 'id', in: 'path', required: true }),
+    ]);
     expect(Object.keys(body.paths).join()).not.toContain('incidents');
   });
 });

@@ -1,5 +1,6 @@
 import { Body, Controller, Get, Param, Post } from '@nestjs/common';
 import { ApiCreatedResponse, ApiOkResponse } from '@nestjs/swagger';
+import { z } from 'zod';
 import { Name } from '../fields.js';
 import { Coupon, NewCoupon, Product } from './catalog.schemas.js';
 import { Coupons } from './coupons.js';
@@ -20,7 +21,9 @@ export class CatalogController {
 
   @Get('products/:sku')
   @ApiOkResponse({ standardSchema: Product })
-  getProduct(@Param('sku', { schema: Name }) sku: string): Promise<Product> {
+  getProduct(
+    @Param({ schema: z.object({ sku: Name }) }) { sku }: { sku: string },
+  ): Promise<Product> {
     return this.products.get(sku);
   }
 
@@ -32,7 +35,9 @@ export class CatalogController {
 
   @Get('coupons/:code')
   @ApiOkResponse({ standardSchema: Coupon })
-  getCoupon(@Param('code', { schema: Name }) code: string): Promise<Coupon> {
+  getCoupon(
+    @Param({ schema: z.object({ code: Name }) }) { code }: { code: string },
+  ): Promise<Coupon> {
     return this.coupons.get(code);
   }
 }

@@ -1,5 +1,6 @@
 import { Body, Controller, Get, HttpCode, Param, Post } from '@nestjs/common';
 import { ApiCreatedResponse, ApiOkResponse } from '@nestjs/swagger';
+import { z } from 'zod';
 import { Id } from '../fields.js';
 import { NewOrder, Order } from './order.js';
 import { OrderRepository } from './order.repository.js';
@@ -20,14 +21,14 @@ export class OrdersController {
 
   @Get(':id')
   @ApiOkResponse({ standardSchema: Order })
-  get(@Param('id', { schema: Id }) id: string): Promise<Order> {
+  get(@Param({ schema: z.object({ id: Id }) }) { id }: { id: string }): Promise<Order> {
     return this.orders.get(id);
   }
 
   @Post(':id/cancel')
   @HttpCode(200)
   @ApiOkResponse({ standardSchema: Order })
-  cancel(@Param('id', { schema: Id }) id: string): Promise<Order> {
+  cancel(@Param({ schema: z.object({ id: Id }) }) { id }: { id: string }): Promise<Order> {
     return this.service.close(id, 'cancelled');
   }
 }

@@ -19,7 +19,7 @@ export class PaymentsController {
   @HttpCode(200)
   @ApiOkResponse({ standardSchema: Order })
   pay(
-    @Param('id', { schema: Id }) id: string,
+    @Param({ schema: z.object({ id: Id }) }) { id }: { id: string },
     @Body({ schema: Payment }) { card }: z.infer<typeof Payment>,
   ): Promise<Order> {
     return this.payments.pay(id, card);

@@ -1,5 +1,6 @@
 import { Body, Controller, Get, Param, Post } from '@nestjs/common';
 import { ApiCreatedResponse, ApiOkResponse } from '@nestjs/swagger';
+import { z } from 'zod';
 import { Name } from '../fields.js';
 import { Transfer, Wallet } from './wallets.schemas.js';
 import { WalletsService } from './wallets.service.js';
@@ -16,7 +17,7 @@ export class WalletsController {
 
   @Get('wallets/:name')
   @ApiOkResponse({ standardSchema: Wallet })
-  get(@Param('name', { schema: Name }) name: string): Promise<Wallet> {
+  get(@Param({ schema: z.object({ name: Name }) }) { name }: { name: string }): Promise<Wallet> {
     return this.wallets.get(name);
   }
 
