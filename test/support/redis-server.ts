@@ -59,9 +59,9 @@ export class RedisServer extends ServerProcess {
     }
   }
 
-  /** The keys that belong to a lock: all but the store's own state. */
+  /** The keys that belong to a lock: all but those that the whole store shares. */
   async lockKeys() {
-    return (await this.call<string[]>('keys', '*')).filter((key) => !key.includes('\x1fstate'));
+    return (await this.call<string[]>('keys', '*')).filter((key) => !['token', 'grace', 'reign'].some((name) => key.includes(`\x1f${name}`)));
   }
 
   protected command() {

@@ -1,5 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { performance } from 'node:perf_hooks';
+// Imported, so that a test's fake timers cannot part the timer from the clock that it goes by.
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 
 /** Milliseconds on the monotonic clock, which a change of the wall clock does not move. */
 export function now(): number {
@@ -8,85 +10,103 @@ export function now(): number {
 
 /** Something that acts at one time to come. `ring` must not throw. */
 export abstract class Alarm {
-  dueAt = Infinity;
-  heapIndex = -1;
+  // Assigned and not defined, which V8 does much faster for a base of many classes.
+  declare dueAt: number;
+  /** Where the clock has it: an index of the heap, or below `UNSET` for one of the newcomers. */
+  declare place: number;
+
+  constructor() {
+    this.dueAt = Infinity;
+    this.place = UNSET;
+  }
+
+  get isSet(): boolean {
+    return this.place !== UNSET;
+  }
+
   abstract ring(time: number): void;
 }
 
+const UNSET = -1;
 /** Keeps a burst of due alarms from blocking the event loop. */
 const RINGS_PER_TURN = 500;
-const MAX_TIMER_DELAY = 2 ** 31 - 1;
+/** Keeps the newcomers few, so that sorting them in is never a long job. */
+const MAX_SLEEP = 100;
 
-/** One Node timer for every deadline of an app, over a binary heap. */
+/**
+ * One Node timer for every deadline of an app. Most alarms are cleared within a millisecond, so
+ * they wait unsorted as newcomers, and only those that outlast a tick are sorted into the heap.
+ */
 export class AlarmClock {
   readonly #heap: Alarm[] = [];
+  readonly #newcomers: Alarm[] = [];
   #timer: NodeJS.Timeout | undefined;
   #timerDueAt = Infinity;
 
   // Bound, so that alarms do not run in the async context of whichever request set the timer.
-  readonly #ringDue = AsyncResource.bind(() => {
+  readonly #tick = AsyncResource.bind(() => {
     const time = now();
     for (let rung = 0; rung < RINGS_PER_TURN; rung++) {
-      const alarm = this.#heap[0];
+      const alarm = this.#earliest();
       if (!alarm || alarm.dueAt > time) break;
       this.clear(alarm);
       alarm.ring(time);
     }
-    this.#timer = undefined;
     this.#timerDueAt = Infinity;
-    this.#arm();
+    const next = this.#earliest();
+    if (next) this.#arm(next.dueAt);
   });
 
   // After a blocked event loop, replies that have arrived are read before their deadlines ring.
-  readonly #afterPendingReplies = (): void => void setImmediate(this.#ringDue);
+  readonly #tickAfterReplies = (): void => void setImmediate(this.#tick);
 
   set(alarm: Alarm, dueAt: number): void {
+    const { place } = alarm;
     alarm.dueAt = dueAt;
-    if (alarm.heapIndex < 0) {
-      alarm.heapIndex = this.#heap.push(alarm) - 1;
-      if (alarm.heapIndex === 0) this.#timer?.ref();
-    }
-    this.#settle(alarm);
-    if (dueAt < this.#timerDueAt) this.#arm();
+    if (place === UNSET) alarm.place = UNSET - this.#newcomers.push(alarm);
+    else if (place >= 0) this.#sift(alarm, place);
+    if (dueAt < this.#timerDueAt) this.#arm(dueAt);
   }
 
   clear(alarm: Alarm): void {
-    const index = alarm.heapIndex;
-    if (index < 0) return;
-    alarm.heapIndex = -1;
-    const last = this.#heap.pop()!;
-    if (last !== alarm) {
-      last.heapIndex = index;
-      this.#settle(last);
-    } else if (index === 0) {
-      this.#timer?.unref();
-    }
+    const { place } = alarm;
+    if (place === UNSET) return;
+    alarm.place = UNSET;
+    const last = (place >= 0 ? this.#heap : this.#newcomers).pop()!;
+    if (last === alarm) return;
+    if (place >= 0) return this.#sift(last, place);
+    last.place = place;
+    this.#newcomers[UNSET - place - 1] = last;
   }
 
-  #arm(): void {
-    const next = this.#heap[0];
-    if (!next) return;
-    clearTimeout(this.#timer);
+  #earliest(): Alarm | undefined {
+    for (let alarm; (alarm = this.#newcomers.pop());) this.#sift(alarm, this.#heap.push(alarm) - 1);
+    return this.#heap[0];
+  }
+
+  #arm(dueAt: number): void {
     const time = now();
-    const delay = Math.min(Math.ceil(next.dueAt - time), MAX_TIMER_DELAY);
-    this.#timerDueAt = Math.min(next.dueAt, time + MAX_TIMER_DELAY);
-    this.#timer = setTimeout(this.#afterPendingReplies, Math.max(delay, 1));
+    const delay = Math.min(dueAt - time, MAX_SLEEP);
+    this.#timerDueAt = time + delay;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(this.#tickAfterReplies, Math.max(Math.ceil(delay), 1));
   }
 
-  /** Moves an alarm up or down from its index to where the heap is in order. */
-  #settle(alarm: Alarm): void {
+  /** Puts an alarm in the heap, above or below the given index, where the heap is in order. */
+  #sift(alarm: Alarm, from: number): void {
     const heap = this.#heap;
-    let index = alarm.heapIndex;
-    const moveInto = (from: number): void => {
-      (heap[index] = heap[from]!).heapIndex = index;
-      index = from;
+    const { dueAt } = alarm;
+    let index = from;
+    const fillFrom = (other: number): void => {
+      (heap[index] = heap[other]!).place = index;
+      index = other;
     };
-    while (index > 0 && heap[(index - 1) >> 1]!.dueAt > alarm.dueAt) moveInto((index - 1) >> 1);
+    while (index > 0 && heap[(index - 1) >> 1]!.dueAt > dueAt) fillFrom((index - 1) >> 1);
     for (let child = 2 * index + 1; child < heap.length; child = 2 * index + 1) {
       if (child + 1 < heap.length && heap[child + 1]!.dueAt < heap[child]!.dueAt) child++;
-      if (heap[child]!.dueAt >= alarm.dueAt) break;
-      moveInto(child);
+      if (heap[child]!.dueAt >= dueAt) break;
+      fillFrom(child);
     }
-    (heap[index] = alarm).heapIndex = index;
+    (heap[index] = alarm).place = index;
   }
 }

@@ -120,12 +120,10 @@ export class Bid extends Alarm implements Claim {
 }
 
 class Acquisition extends StoreRequest<Grant | Refusal> {
-  readonly #gateway: Gateway;
   readonly #bid: Bid;
 
   constructor(gateway: Gateway, bid: Bid) {
     super(gateway, 'acquire');
-    this.#gateway = gateway;
     this.#bid = bid;
   }
 
@@ -133,8 +131,9 @@ class Acquisition extends StoreRequest<Grant | Refusal> {
     return this.#bid.waiter !== undefined;
   }
 
-  protected send(): Promise<Grant | Refusal> {
-    return this.#gateway.store.acquire(this.#bid);
+  protected send(): Promise<Grant | Refusal> | void {
+    const { store } = this.gateway;
+    return store.direct ? store.direct.acquire(this.#bid, this) : store.acquire(this.#bid);
   }
 
   protected onReply(answer: Grant | Refusal): void {
@@ -146,6 +145,6 @@ class Acquisition extends StoreRequest<Grant | Refusal> {
   }
 
   protected override onLateEnd(): void {
-    new Release(this.#gateway, this.#bid).start();
+    new Release(this.gateway, this.#bid).start();
   }
 }

@@ -221,7 +221,7 @@ export class Engine {
     this.#state = 'drained';
     dismissWaiters();
     for (const { lines } of gateways) {
-      for (const line of [...lines.values()]) for (const hold of line.holds) hold.lose('shutdown');
+      for (const line of lines.values()) for (const hold of line.holds) hold.lose('shutdown');
     }
     while (gateways.some(({ inFlight }) => inFlight > 0)) await sleep(DRAIN_CHECK_INTERVAL);
   }

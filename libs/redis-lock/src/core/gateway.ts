@@ -1,5 +1,6 @@
 import { now } from './alarm-clock.js';
 import type { AlarmClock } from './alarm-clock.js';
+import { ChurnMap } from './churn-map.js';
 import { messageOf } from './errors.js';
 import type { StoreOperation } from './events.js';
 import type { Line } from './line.js';
@@ -30,7 +31,7 @@ export class Gateway implements AppParts {
   readonly store: LockStore;
   /** The store's name in the module, or else its kind. */
   readonly label: string;
-  readonly lines = new Map<string, Line>();
+  readonly lines = new ChurnMap<Line>();
   readonly pools = new Map<string, PermitPool>();
   readonly sweeper: Sweeper;
   inFlight = 0;

@@ -163,13 +163,11 @@ export class Lease extends Alarm {
 }
 
 class Renewal extends StoreRequest<number> {
-  readonly #gateway: Gateway;
   readonly #lease: Lease;
   readonly #length: number;
 
   constructor(gateway: Gateway, lease: Lease, length: number) {
     super(gateway, 'renew');
-    this.#gateway = gateway;
     this.#lease = lease;
     this.#length = length;
   }
@@ -180,7 +178,7 @@ class Renewal extends StoreRequest<number> {
   }
 
   protected send(): Promise<number> {
-    return this.#gateway.store.renew(this.#lease.claim, this.#length);
+    return this.gateway.store.renew(this.#lease.claim, this.#length);
   }
 
   protected onReply(validFor: number): void {

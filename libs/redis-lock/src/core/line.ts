@@ -198,7 +198,7 @@ export class Line extends WaitQueue<Hold, LineWaiter> {
   #awaitsLocalHolder(waiter: LineWaiter): boolean {
     // The store knows nothing of a `failOpen` run, and would let the waiter in beside it.
     if (this.#writer ? !this.#writer.lease : this.holds.some((hold) => !hold.lease)) return true;
-    if (this.heapIndex >= 0) return true;
+    if (this.isSet) return true;
     const runEndsAt = this.#runEndsAt(waiter);
     if (waiter.previous || now() >= runEndsAt) return false;
     this.clock.set(this, runEndsAt);

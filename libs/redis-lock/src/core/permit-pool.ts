@@ -36,7 +36,7 @@ async function probe(call: Call, attempts: number): Promise<Hold | Miss> {
     const key = slotKey(call.keys[0]!, slot);
     if (!wants(call, slot)) continue;
     // A slot that has callers here is taken or about to be, so others are tried first.
-    if (attempts === PROBES_BEFORE_WAITING && call.gateway.lines.has(prefix + key)) continue;
+    if (attempts === PROBES_BEFORE_WAITING && call.gateway.lines.get(prefix + key)) continue;
     const outcome = await waitForKey(once, key);
     if (outcome !== BUSY) return inSlot(outcome, slot);
     left--;

@@ -4,7 +4,6 @@ import type { Claim } from './store.js';
 
 /** Gives up a claim. If the store cannot be reached, the sweeper does it later. */
 export class Release extends StoreRequest<boolean> {
-  readonly #gateway: Gateway;
   readonly #claim: Claim;
   readonly #keepUntil: number;
   readonly #done: ((provenGone: boolean) => void) | undefined;
@@ -12,15 +11,16 @@ export class Release extends StoreRequest<boolean> {
   /** `done` is told whether the store proved that the key was no longer the claim's. */
   constructor(gateway: Gateway, claim: Claim, keepUntil = 0, done?: (provenGone: boolean) => void) {
     super(gateway, 'release');
-    this.#gateway = gateway;
     this.#claim = claim;
     this.#keepUntil = keepUntil;
     this.#done = done;
   }
 
-  protected send(): Promise<boolean> {
+  protected send(): Promise<boolean> | void {
     const keepFor = Math.max(0, Math.ceil(this.#keepUntil - this.sentAt));
-    return this.#gateway.store.release(this.#claim, keepFor);
+    const { store } = this.gateway;
+    if (!store.direct) return store.release(this.#claim, keepFor);
+    store.direct.release(this.#claim, keepFor, this);
   }
 
   protected onReply(owned: boolean): void {
@@ -29,7 +29,7 @@ export class Release extends StoreRequest<boolean> {
   }
 
   protected onFailure(): void {
-    this.#gateway.sweeper.add(this.#claim, this.#keepUntil);
+    this.gateway.sweeper.add(this.#claim, this.#keepUntil);
     this.#done?.(false);
   }
 }

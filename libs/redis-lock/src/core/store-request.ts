@@ -2,17 +2,18 @@ import { Alarm, now } from './alarm-clock.js';
 import type { StoreOperation } from './events.js';
 import type { Gateway } from './gateway.js';
 import { asStoreError, StoreError } from './store-error.js';
+import type { Receiver } from './store.js';
 
 const FIRST_RETRY_DELAY = 10;
 const MAX_RETRY_DELAY = 200;
 
 /** One request to a store: repeated after a passing failure, and ended by our own deadline. */
-export abstract class StoreRequest<Reply> extends Alarm {
+export abstract class StoreRequest<Reply> extends Alarm implements Receiver<Reply> {
   /** When the latest attempt was sent. */
   protected sentAt = 0;
   /** Whether an attempt with no reply may have taken effect. */
   protected inDoubt = false;
-  readonly #gateway: Gateway;
+  protected readonly gateway: Gateway;
   readonly #operation: StoreOperation;
   #startedAt = 0;
   #deadline = 0;
@@ -21,11 +22,12 @@ export abstract class StoreRequest<Reply> extends Alarm {
 
   constructor(gateway: Gateway, operation: StoreOperation) {
     super();
-    this.#gateway = gateway;
+    this.gateway = gateway;
     this.#operation = operation;
   }
 
-  protected abstract send(): Promise<Reply>;
+  /** Gives nothing when the store will answer this request directly, as its receiver. */
+  protected abstract send(): Promise<Reply> | void;
   protected abstract onReply(reply: Reply): void;
   protected abstract onFailure(error: unknown): void;
   /** An attempt ended after the deadline, so it may have taken effect after any clean-up. */
@@ -37,39 +39,39 @@ export abstract class StoreRequest<Reply> extends Alarm {
 
   start(): void {
     this.#startedAt = now();
-    this.#deadline = this.#startedAt + this.#gateway.patienceAt(this.#startedAt);
-    this.#gateway.requestStarted(this.#operation);
+    this.#deadline = this.#startedAt + this.gateway.patienceAt(this.#startedAt);
+    this.gateway.requestStarted(this.#operation);
     this.#attempt(this.#startedAt);
   }
 
   ring(time: number): void {
     if (this.#state === 'pausing') return this.#attempt(time);
     this.inDoubt = true;
-    const { label, timeout } = this.#gateway;
+    const { label, timeout } = this.gateway;
     this.#fail(new StoreError('unreachable', `${label} did not answer within ${timeout} ms`));
   }
 
   #attempt(time: number): void {
     this.#state = 'sent';
     this.sentAt = time;
-    this.#gateway.clock.set(this, this.#startedAt + this.#gateway.timeout);
+    this.gateway.clock.set(this, this.#startedAt + this.gateway.timeout);
     try {
-      this.send().then(
-        (reply) => this.#replied(reply),
-        (error: unknown) => this.#rejected(error),
+      this.send()?.then(
+        (reply) => this.resolve(reply),
+        (error: unknown) => this.reject(error),
       );
     } catch (error) {
-      queueMicrotask(() => this.#rejected(error));
+      queueMicrotask(() => this.reject(error));
     }
   }
 
-  #replied(reply: Reply): void {
+  resolve(reply: Reply): void {
     if (this.#state === 'ended') return this.onLateEnd();
     this.#end(undefined);
     this.onReply(reply);
   }
 
-  #rejected(error: unknown): void {
+  reject(error: unknown): void {
     const known = asStoreError(error);
     if (this.#state === 'ended') return known?.unsent ? undefined : this.onLateEnd();
     this.inDoubt ||= !known?.unsent;
@@ -78,7 +80,7 @@ export abstract class StoreRequest<Reply> extends Alarm {
     if (!passing || retryAt >= this.#deadline || !this.wanted) return this.#fail(error);
     this.#state = 'pausing';
     this.#retryDelay = Math.min(this.#retryDelay * 2, MAX_RETRY_DELAY);
-    this.#gateway.clock.set(this, retryAt);
+    this.gateway.clock.set(this, retryAt);
   }
 
   #fail(error: unknown): void {
@@ -88,8 +90,8 @@ export abstract class StoreRequest<Reply> extends Alarm {
 
   #end(failure: { error: unknown } | undefined): void {
     this.#state = 'ended';
-    this.#gateway.clock.clear(this);
-    this.#gateway.requestEnded(this.#operation, this.#startedAt, failure);
+    this.gateway.clock.clear(this);
+    this.gateway.requestEnded(this.#operation, this.#startedAt, failure);
   }
 }
 

@@ -91,6 +91,12 @@ export interface StoreContext {
   warn(message: string): void;
 }
 
+/** Takes a request's outcome, as a promise would. Never call it before the request returns. */
+export interface Receiver<Reply> {
+  resolve(reply: Reply): void;
+  reject(error: unknown): void;
+}
+
 /**
  * Where locks live. A store grants, renews, releases and wakes; core does everything else.
  *
@@ -123,6 +129,12 @@ export interface LockStore {
    * key stays taken for that many milliseconds. Gives whether the claim owned the key.
    */
   release(claim: Claim, keepFor: number): Promise<boolean>;
+
+  /** `acquire` and `release` with no promise, for a store so fast that the promise would show. */
+  readonly direct?: {
+    acquire(claim: Claim, receiver: Receiver<Grant | Refusal>): void;
+    release(claim: Claim, keepFor: number, receiver: Receiver<boolean>): void;
+  };
 
   inspect(key: string): Promise<KeyState>;
   /** A page of the keys that are held. `cursor` is absent on the last page. */

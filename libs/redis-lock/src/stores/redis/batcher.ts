@@ -1,10 +1,10 @@
+import { nextTick } from 'node:process';
 import { setImmediate } from 'node:timers';
-import { messageOf } from '../../core/errors.js';
 import { StoreError } from '../../core/store-error.js';
+import { toCommand } from './batch.js';
 import { isReplyError } from './connection.js';
 import type { KeyNames } from './key-names.js';
 import type { Link } from './link.js';
-import { SCRIPT, SCRIPT_SHA } from './lua/script.js';
 import { needsAcknowledgement } from './protocol.js';
 import type { AcquireReply, Operation } from './protocol.js';
 
@@ -17,6 +17,9 @@ const PASSING_REFUSAL =
 
 const SHORT_OF_REPLICAS: AcquireReply = ['replicas', 100, 0];
 const UNACKNOWLEDGED = new StoreError('unsettled', 'Too few Redis replicas acknowledged the write');
+const CUT_OFF = new StoreError('unreachable', 'The connection to Redis closed before its reply');
+
+const ignore = (): void => undefined;
 
 /** Sends the operations of one turn of the event loop together, in as few script calls as can be. */
 export class Batcher {
@@ -24,6 +27,7 @@ export class Batcher {
   readonly #names: KeyNames;
   #pending: Operation[] = [];
   #scheduled = false;
+  #callsInFlight = 0;
   #awaitingReplicas = false;
   /** The socket on which the script has been sent in full. */
   #loadedOn: unknown;
@@ -34,14 +38,16 @@ export class Batcher {
   }
 
   add(operation: Operation): void {
-    if (this.#pending.push(operation) >= BATCH_SIZE) return this.#flush();
+    // A flush that may answer on the spot has to wait, since the caller has not returned yet.
+    if (this.#pending.push(operation) >= BATCH_SIZE && this.#link.healthy) return this.#flush();
     if (this.#scheduled) return;
     this.#scheduled = true;
-    setImmediate(this.#flushScheduled);
+    // An idle server gets the work at once. For a busy one, the rest of this turn is gathered.
+    (this.#callsInFlight === 0 ? nextTick : setImmediate)(this.#flushScheduled);
   }
 
   announceGrace(): void {
-    this.#call([], 0).catch(() => undefined);
+    this.#call([], 0);
   }
 
   readonly #flushScheduled = (): void => {
@@ -51,46 +57,45 @@ export class Batcher {
 
   #flush(): void {
     if (this.#awaitingReplicas || this.#pending.length === 0) return;
-    const { problem, watch, client } = this.#link;
+    const link = this.#link;
     let operations = this.#pending;
     this.#pending = [];
-    if (problem) return operations.forEach((operation) => operation.reject(problem));
-    if (watch.hazard || watch.shortOfReplicas) operations = operations.filter(this.#allowed);
-    const replicas = operations.some(needsAcknowledgement) ? watch.requiredReplicas : 0;
-    const { stream } = client;
+    if (!link.healthy) operations = operations.filter((operation) => this.#allows(operation));
+    if (operations.length === 0) return;
+    const { requiredReplicas } = link.watch;
+    const replicas =
+      requiredReplicas && operations.some(needsAcknowledgement) ? requiredReplicas : 0;
+    if (!replicas && !this.#names.clustered && operations.length <= BATCH_SIZE) {
+      return this.#call(operations, 0);
+    }
+    let waitForReplicas: (failure: Promise<unknown>) => void = ignore;
+    const acknowledged = replicas
+      ? new Promise((resolve) => (waitForReplicas = resolve))
+      : undefined;
+    const { stream } = link.client;
     stream.cork();
-    const batches = this.#split(operations);
-    const replies = batches.map(([batch, slot]) => this.#call(batch, slot));
-    const acknowledged = replicas > 0 ? this.#awaitReplicas(replicas) : undefined;
+    for (const [batch, slot] of this.#split(operations)) this.#call(batch, slot, acknowledged);
+    if (replicas) waitForReplicas(this.#awaitReplicas(replicas));
     stream.uncork();
-    batches.forEach(([batch], index) => {
-      replies[index]!.then(
-        (items) => {
-          if (acknowledged)
-            void acknowledged.then((failure) => this.#deliver(batch, items, failure));
-          else this.#deliver(batch, items, undefined);
-        },
-        (error: unknown) => this.#fail(batch, error),
-      );
-    });
   }
 
-  /** Answers here what the server must not be asked. */
-  readonly #allowed = (operation: Operation): boolean => {
+  /** Answers here what the server cannot, or must not, be asked. */
+  #allows(operation: Operation): boolean {
     const { hazard, shortOfReplicas } = this.#link.watch;
     const acquires = operation.name === 'acquire';
-    if (hazard && acquires) operation.reject(hazard);
+    const problem = this.#link.problem ?? (acquires ? hazard : undefined);
+    if (problem) operation.reject(problem);
     else if (!shortOfReplicas || !needsAcknowledgement(operation)) return true;
-    else if (acquires) settle(operation, SHORT_OF_REPLICAS);
+    else if (acquires) operation.resolve(SHORT_OF_REPLICAS as never);
     else operation.reject(UNACKNOWLEDGED);
     return false;
-  };
+  }
 
   #split(operations: Operation[]): [batch: Operation[], slot: number][] {
     const batches: [Operation[], number][] = [];
     const filling = new Map<number, Operation[]>();
     for (const operation of operations) {
-      const slot = this.#names.slot(operation.key);
+      const slot = this.#names.slot(operation.lock);
       let batch = filling.get(slot);
       if (!batch || batch.length === BATCH_SIZE) {
         filling.set(slot, (batch = []));
@@ -101,27 +106,42 @@ export class Batcher {
     return batches;
   }
 
-  #call(batch: Operation[], slot: number): Promise<unknown[]> {
+  /** `acknowledged` gives the failure of the WAIT behind this call, if it failed. */
+  #call(operations: Operation[], slot: number, acknowledged?: Promise<unknown>): void {
     const { client, watch } = this.#link;
-    const loaded = this.#loadedOn === client.stream;
-    this.#loadedOn = client.stream;
-    const args = [loaded ? SCRIPT_SHA : SCRIPT, `${2 * batch.length + 1}`, this.#names.state(slot)];
-    for (const { key } of batch) args.push(key);
-    for (const { key } of batch) args.push(this.#names.queue(key, slot));
     const { graceLeft } = watch;
-    args.push(graceLeft ? watch.reign : '', `${graceLeft}`);
-    for (const { request, owner } of batch) args.push(request, owner);
-    return client.call(loaded ? 'evalsha' : 'eval', args) as Promise<unknown[]>;
+    const batch = graceLeft > 0 ? [this.#startGrace(slot, graceLeft), ...operations] : operations;
+    const command = toCommand(batch, slot, this.#names, this.#loadedOn === client.stream);
+    this.#loadedOn = client.stream;
+    this.#callsInFlight++;
+    (client.sendCommand(command) as Promise<unknown[]>).then(
+      (replies) => {
+        this.#callsInFlight--;
+        if (acknowledged)
+          void acknowledged.then((failure) => this.#deliver(batch, replies, failure));
+        else this.#deliver(batch, replies, undefined);
+      },
+      (error: unknown) => {
+        this.#callsInFlight--;
+        this.#fail(operations, error);
+      },
+    );
   }
 
-  /** One WAIT covers all that went before it on the connection. Gives its failure, if any. */
+  #startGrace(slot: number, amount: number): Operation {
+    const lock = this.#names.shared(slot).reign;
+    const subject = { key: lock, owner: this.#link.watch.reign, mode: 'write', ttl: 0 } as const;
+    return { name: 'startGrace', subject, lock, amount, resolve: ignore, reject: ignore };
+  }
+
+  /** One WAIT covers all that went before it on the connection. */
   async #awaitReplicas(replicas: number): Promise<unknown> {
     this.#awaitingReplicas = true;
     try {
       const count = await this.#link.client.wait(replicas, WAIT_MS);
       return count >= replicas ? undefined : UNACKNOWLEDGED;
     } catch (error) {
-      return this.#explain(error, false);
+      return isReplyError(error) ? this.#explain(error.message, false) : CUT_OFF;
     } finally {
       this.#awaitingReplicas = false;
       setImmediate(this.#flushScheduled);
@@ -133,13 +153,11 @@ export class Batcher {
       const operation = batch[index]!;
       const reply = replies[index];
       if (typeof reply === 'string') {
-        operation.reject(
-          this.#explain(Object.assign(new Error(reply), { name: 'ReplyError' }), false),
-        );
+        operation.reject(this.#explain(reply, false));
       } else if (unacknowledged && needsAcknowledgement(operation) && isYes(reply)) {
         operation.reject(unacknowledged);
       } else {
-        settle(operation, reply);
+        operation.resolve(reply as never);
       }
     }
   }
@@ -150,16 +168,12 @@ export class Batcher {
       this.#loadedOn = undefined;
       return batch.forEach((operation) => this.add(operation));
     }
-    const explained = this.#explain(error, true);
+    const explained = isReplyError(error) ? this.#explain(error.message, true) : CUT_OFF;
     for (const operation of batch) operation.reject(explained);
   }
 
-  #explain(error: unknown, beforeScript: boolean): Error {
-    if (!isReplyError(error)) {
-      return new StoreError('unreachable', 'The connection to Redis closed before its reply');
-    }
-    const message = messageOf(error);
-    // The driver's error carries the whole batch, with other callers' keys.
+  /** Only the message is kept: the driver's error holds the batch, with other callers' keys. */
+  #explain(message: string, beforeScript: boolean): Error {
     if (!PASSING_REFUSAL.test(message)) return new Error(message);
     this.#link.misrouted();
     return new StoreError('unsettled', message, { unsent: beforeScript });
@@ -168,8 +182,4 @@ export class Batcher {
 
 function isYes(reply: unknown): boolean {
   return typeof reply === 'number' && reply > 0;
-}
-
-function settle(operation: Operation, reply: unknown): void {
-  operation.resolve(operation.read(reply as never) as never);
 }

@@ -3,11 +3,11 @@ import { messageOf } from '../../core/errors.js';
 import type { StoreError } from '../../core/store-error.js';
 import { ClusterArbiter } from './cluster-arbiter.js';
 import { isReplyError, notConnected, reconnectDelay } from './connection.js';
+import { SLOTS } from './key-names.js';
 import { Link } from './link.js';
 import type { LinkSettings } from './link.js';
 import type { Subscription, Topology } from './topology.js';
 
-const SLOTS = 16_384;
 const REFRESH_DELAY = 50;
 /** An idle process must still notice a failover, to start the new primary's grace. */
 const REFRESH_INTERVAL = 5000;

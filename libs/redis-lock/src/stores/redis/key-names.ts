@@ -1,20 +1,25 @@
 import slotOf from 'cluster-key-slot';
 import { MARK } from './protocol.js';
 
-const SLOTS = 16_384;
+export const SLOTS = 16_384;
+const QUEUE = `${MARK}queue`;
 const ZEROS = '\0\0\0';
+
+/** One of each per server, or per slot on Cluster. */
+type SharedKeys = Record<'token' | 'grace' | 'reign', string>;
 
 /** Where a store's locks and helper keys are in Redis. */
 export class KeyNames {
   readonly #clientPrefix: string;
-  readonly #state: string;
-  readonly #clustered: boolean;
+  readonly #sharedPrefix: string;
+  readonly #sharedBySlot: SharedKeys[] = [];
+  readonly clustered: boolean;
 
   /** `clientPrefix` is ioredis's `keyPrefix`, and `prefix` the module's. */
   constructor(clientPrefix: string, prefix: string, clustered: boolean) {
     this.#clientPrefix = clientPrefix;
-    this.#state = `${this.lock(prefix.replace(/[{}]/g, ''))}${MARK}state`;
-    this.#clustered = clustered;
+    this.#sharedPrefix = this.lock(prefix.replace(/[{}]/g, '')) + MARK;
+    this.clustered = clustered;
   }
 
   lock(key: string): string {
@@ -28,16 +33,19 @@ export class KeyNames {
   }
 
   slot(lock: string): number {
-    return this.#clustered ? slotOf(lock) : 0;
+    return this.clustered ? slotOf(lock) : 0;
   }
 
   queue(lock: string, slot: number): string {
-    return this.#inSlot(`${lock}${MARK}queue`, slot);
+    return this.#inSlot(lock + QUEUE, slot);
   }
 
-  /** One per server, or one per slot on Cluster. */
-  state(slot: number): string {
-    return this.#inSlot(this.#state, slot);
+  shared(slot: number): SharedKeys {
+    return (this.#sharedBySlot[slot] ??= {
+      token: this.#inSlot(`${this.#sharedPrefix}token`, slot),
+      grace: this.#inSlot(`${this.#sharedPrefix}grace`, slot),
+      reign: this.#inSlot(`${this.#sharedPrefix}reign`, slot),
+    });
   }
 
   /**
@@ -45,7 +53,7 @@ export class KeyNames {
    * with stray braces. The hash is a CRC, so an ending's effect on it is the same after any start.
    */
   #inSlot(name: string, slot: number): string {
-    return this.#clustered ? name + endings()[slot ^ slotOf(name + ZEROS)]! : name;
+    return this.clustered ? name + endings()[slot ^ slotOf(name + ZEROS)]! : name;
   }
 }
 

@@ -73,6 +73,11 @@ export class Link {
     return this.#wrongTopology ? NEEDS_CLUSTER : this.watch.isReplica ? IS_REPLICA : undefined;
   }
 
+  /** Whether every kind of operation may be sent. */
+  get healthy(): boolean {
+    return !this.problem && !this.watch.hazard && !this.watch.shortOfReplicas;
+  }
+
   /** The server does not serve this key, or not for now. */
   misrouted(): void {
     this.#role.onMisrouted?.();

@@ -1,4 +1,5 @@
-/** What the client and the Lua script agree on. Two releases must read each other's data. */
+// What the client and the Lua script agree on. Two releases must read each other's data.
+import type { Claim, Receiver } from '../../core/store.js';
 
 /** How long a waiting process keeps its places, and a pushed grant, after it last asked. */
 export const PRESENCE_MS = 1900;
@@ -10,20 +11,27 @@ export const CHANNEL_PREFIX = 'nest-lock:';
 export const MARK = '\x1f';
 
 export type OperationName =
-  'acquire' | 'renew' | 'release' | 'fence' | 'standAside' | 'inspect' | 'exists' | 'evict';
+  | 'acquire'
+  | 'renew'
+  | 'release'
+  | 'startGrace'
+  | 'fence'
+  | 'standAside'
+  | 'inspect'
+  | 'exists'
+  | 'evict';
 
-/** One item of a batch. */
-export interface Operation<Result = unknown> {
+/** Who and what an operation is about. */
+export type Subject = Pick<Claim, 'key' | 'owner' | 'mode' | 'ttl'>;
+
+/** One item of a batch. It is told the script's reply. */
+export interface Operation<Reply = never> extends Receiver<Reply> {
   readonly name: OperationName;
+  readonly subject: Subject;
   /** The lock's key in Redis. */
-  readonly key: string;
-  readonly owner: string;
-  /** `<name> <mode> <ttl> <amount>`. Each Lua operation says what its amount is. */
-  readonly request: string;
-  /** Turns the script's reply into the result. */
-  readonly read: (reply: never) => Result;
-  readonly resolve: (result: never) => void;
-  readonly reject: (error: unknown) => void;
+  readonly lock: string;
+  /** Each Lua operation says what this is. */
+  readonly amount: number;
 }
 
 /** A token, or why not: how long the holder's lease or the grace lasts, and the place in line. */

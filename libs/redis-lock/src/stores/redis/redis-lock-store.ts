@@ -6,24 +6,24 @@ import type {
   ListRequest,
   LockMode,
   LockStore,
+  Receiver,
   Refusal,
   StoreContext,
 } from '../../core/store.js';
+import { ChurnMap } from '../../core/churn-map.js';
 import { LockUsageError } from '../../core/errors.js';
-import { asStoreError, StoreError } from '../../core/store-error.js';
+import { StoreError } from '../../core/store-error.js';
 import { readOptions } from '../../core/values.js';
+import { AcquireOperation } from './acquire-operation.js';
 import { KeyNames } from './key-names.js';
 import type { Link } from './link.js';
 import { readSource, SAFETY_READERS } from './options.js';
 import type { RedisLockStoreOptions, Safety } from './options.js';
 import { CHANNEL_PREFIX } from './protocol.js';
-import type { AcquireReply, InspectReply, OperationName } from './protocol.js';
+import type { InspectReply, Operation, OperationName, Subject } from './protocol.js';
 import { scanLocks } from './scan.js';
 import { connect, isCluster, keyPrefixOf, toTemplate } from './topology.js';
 import type { Topology } from './topology.js';
-import { TrackedClaim } from './tracked-claim.js';
-
-type Subject = Pick<Claim, 'key' | 'owner' | 'mode' | 'ttl'>;
 
 const MESSAGE = /^(grant|revoke) (\d+) (\d+) (.*)$/s;
 const PLACE = /^(\w+) \d+ (.*)$/s;
@@ -32,10 +32,18 @@ const PLACE = /^(\w+) \d+ (.*)$/s;
 export class RedisLockStore implements LockStore {
   readonly name: string = 'redis';
   readonly supports = { read: true, fair: true };
+  readonly direct: NonNullable<LockStore['direct']> = {
+    acquire: (claim, receiver) => this.sendAcquire(claim, 1, receiver),
+    release: (claim, keepFor, receiver) => {
+      this.#claims.delete(claim.owner);
+      this.#submit(new ReleaseOperation(claim, this.#names.lock(claim.key), keepFor, receiver));
+    },
+  };
   protected topology!: Topology;
   readonly #template: Redis | Cluster;
   readonly #safety: Safety;
-  readonly #claims = new Map<string, TrackedClaim>();
+  readonly #claims = new ChurnMap<AcquireOperation>();
+  readonly #tracker = { claims: this.#claims, isSubscribed: () => this.topology.subscribed };
   #names!: KeyNames;
   #open = false;
 
@@ -50,8 +58,7 @@ export class RedisLockStore implements LockStore {
     this.#open = true;
     const template = this.#template;
     const names = new KeyNames(keyPrefixOf(template), context.prefix, isCluster(template));
-    const onReplaced = (): void =>
-      [...this.#claims.values()].forEach(({ claim }) => claim.verify());
+    const onReplaced = (): void => this.#claims.values().forEach(({ subject }) => subject.verify());
     this.#names = names;
     this.topology = connect(
       template,
@@ -67,12 +74,11 @@ export class RedisLockStore implements LockStore {
   close(): Promise<void> {
     if (this.#open) this.topology.close();
     this.#open = false;
-    this.#claims.clear();
     return Promise.resolve();
   }
 
   acquire(claim: Claim): Promise<Grant | Refusal> {
-    return this.acquireWithTicket(claim, 1);
+    return new Promise((resolve, reject) => this.direct.acquire(claim, { resolve, reject }));
   }
 
   renew(claim: Claim, ttl: number): Promise<number> {
@@ -80,8 +86,9 @@ export class RedisLockStore implements LockStore {
   }
 
   release(claim: Claim, keepFor: number): Promise<boolean> {
-    this.#claims.delete(claim.owner);
-    return this.send('release', claim, keepFor, Boolean);
+    return new Promise((resolve, reject) =>
+      this.direct.release(claim, keepFor, { resolve, reject }),
+    );
   }
 
   inspect(key: string): Promise<KeyState> {
@@ -114,42 +121,29 @@ export class RedisLockStore implements LockStore {
     return this.send('evict', about(key), token ?? -1, Boolean);
   }
 
-  /** A ticket of 1 takes the last place in line. */
-  protected acquireWithTicket(claim: Claim, ticket: number): Promise<Grant | Refusal> {
-    const claims = this.#claims;
-    const tracked = claims.get(claim.owner) ?? new TrackedClaim(claim);
-    claims.set(claim.owner, tracked);
-    const read = (reply: AcquireReply): Grant | Refusal => {
-      const answer = tracked.read(reply, this.topology.subscribed);
-      if (!tracked.known) claims.delete(claim.owner);
-      return answer;
-    };
-    return this.send('acquire', claim, claim.queue ? ticket : 0, read, (error) => {
-      // Core releases every claim that may have reached the store, and only those.
-      if (!tracked.known && asStoreError(error)?.unsent) claims.delete(claim.owner);
-    });
+  protected sendAcquire(claim: Claim, ticket: number, receiver: Receiver<Grant | Refusal>): void {
+    const lock = this.#names.lock(claim.key);
+    this.#submit(new AcquireOperation(this.#tracker, claim, lock, ticket, receiver));
   }
 
-  protected send<Reply, Result>(
+  protected async send<Reply, Result>(
     name: OperationName,
-    { key: storeKey, owner, mode, ttl }: Subject,
+    subject: Subject,
     amount: number,
     read: (reply: Reply) => Result,
-    onError?: (error: unknown) => void,
   ): Promise<Result> {
-    return new Promise((resolve, rejectPromise) => {
-      const reject = onError
-        ? (error: unknown): void => {
-            onError(error);
-            rejectPromise(error);
-          }
-        : rejectPromise;
-      const key = this.#names.lock(storeKey);
-      const link = this.topology.linkFor(key);
-      if (link instanceof StoreError) return reject(link);
-      const request = `${name} ${mode} ${ttl} ${amount}`;
-      link.batcher.add({ name, key, owner, request, read, resolve, reject });
-    });
+    const lock = this.#names.lock(subject.key);
+    return read(
+      await new Promise<Reply>((resolve, reject) =>
+        this.#submit({ name, subject, lock, amount, resolve, reject }),
+      ),
+    );
+  }
+
+  #submit(operation: Operation): void {
+    const link = this.topology.linkFor(operation.lock);
+    if (link instanceof StoreError) process.nextTick(() => operation.reject(link));
+    else link.batcher.add(operation);
   }
 
   /** Every primary. Throws the reason when none is known. */
@@ -163,11 +157,30 @@ export class RedisLockStore implements LockStore {
     const [, kind, token, ticket, owner = ''] = MESSAGE.exec(message) ?? [];
     const tracked = this.#claims.get(owner);
     if (!tracked) return;
-    if (kind === 'revoke') return tracked.claim.revoke();
-    const link = this.topology.linkFor(this.#names.lock(tracked.claim.key));
+    if (kind === 'revoke') return tracked.subject.revoke();
+    const link = this.topology.linkFor(tracked.lock);
     const trusted =
       !(link instanceof StoreError) && !link.problem && link.watch.requiredReplicas === 0;
     tracked.pushed(Number(token), Number(ticket), trusted);
+  }
+}
+
+class ReleaseOperation implements Operation<number> {
+  readonly name = 'release';
+
+  constructor(
+    readonly subject: Subject,
+    readonly lock: string,
+    readonly amount: number,
+    private readonly receiver: Receiver<boolean>,
+  ) {}
+
+  resolve(owned: number): void {
+    this.receiver.resolve(owned > 0);
+  }
+
+  reject(error: unknown): void {
+    this.receiver.reject(error);
   }
 }
 

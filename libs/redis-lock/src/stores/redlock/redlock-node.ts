@@ -9,8 +9,8 @@ export class RedlockNode extends RedisLockStore {
   }
 
   /** Every node gets the same ticket, so that all of them put the waiters in one order. */
-  override acquireWithTicket(claim: Claim, ticket: number): Promise<Grant | Refusal> {
-    return super.acquireWithTicket(claim, ticket);
+  acquireWithTicket(claim: Claim, ticket: number): Promise<Grant | Refusal> {
+    return new Promise((resolve, reject) => this.sendAcquire(claim, ticket, { resolve, reject }));
   }
 
   /** Has this node's later tokens exceed the given one. Gives whether the claim owns the key here. */

@@ -86,7 +86,7 @@ export const LEASE_CLAUSES: Record<string, Clause> = {
     const keys = [
       ...['a', 'A', 'a ', ' a', 'a/b', 'a/', '/a', 'a//b', '.', '..', 'a/../b', 'b', 'á', 'a\0'],
       ...[`'; --`, '"', '\\', '%', '%2F', '_', '*', '?x=1&y#z', '[a]', 'a\r\nb', '订单', '🔒'],
-      ...['{a}', '{', '}', '{}a', 'a{b}{c}', '}{', 'a\x1fqueue', 'a\x1f\x1fqueue', '\x1fstate'],
+      ...['{a}', '{', '}', '{}a', 'a{b}{c}', '}{', 'a\x1fqueue', 'a\x1f\x1fqueue', '\x1ftoken'],
       ...['x'.repeat(1024), 'x'.repeat(1023) + 'y', '锁'.repeat(341)],
     ];
     const locks = await Promise.all(keys.map((key) => t.a.acquire(key, { wait: 0 })));

@@ -1,8 +1,8 @@
 import { MARK, TOKEN_DIGITS } from '../protocol.js';
 
 /**
- * A writer's key is the string `<token> <owner>`. Readers share a sorted set at the same key: each
- * owner scored by its expiry, its marked twin by minus its token, and a sign that the set is ours.
+ * Holders in either mode. Readers share a sorted set at the lock's key: each owner scored by its
+ * expiry, its marked twin by minus its token, and a sign that the set is ours.
  */
 export const holders = `
 local MARK = '\\${MARK.charCodeAt(0)}'
@@ -23,16 +23,15 @@ local function settleReaders(lock)
   if last[1] == READERS then call('DEL', lock) else call('PEXPIREAT', lock, whole(last[2])) end
 end
 
--- The owner's token as text, if it holds the key.
+-- The owner's token, if it holds the key.
 local function tokenOf(lock, owner, mode)
   if mode == 'write' then
-    local value = redis.pcall('GET', lock)
-    return type(value) == 'string' and string.sub(value, ${TOKEN_DIGITS + 2}) == owner
-      and string.sub(value, 1, ${TOKEN_DIGITS})
+    local value = writersValue(lock, owner)
+    return value and tonumber(string.sub(value, 1, ${TOKEN_DIGITS}))
   end
   local expiry = redis.pcall('ZSCORE', lock, owner)
   return type(expiry) == 'string' and tonumber(expiry) > millis()
-    and digits(-call('ZSCORE', lock, MARK .. owner))
+    and -call('ZSCORE', lock, MARK .. owner)
 end
 
 local function setLease(lock, owner, mode, length)
@@ -50,12 +49,8 @@ end
 
 -- Gives the new holder's token, or nothing when the key is taken.
 local function take(lock, owner, mode, length)
-  local token, text = peekToken(lock)
-  if mode == 'write' then
-    if not call('SET', lock, text .. ' ' .. owner, 'NX', 'PX', length) then return end
-    spendTokens(lock, token, RANGE)
-    return token
-  end
+  if mode == 'write' then return takeForWriter(lock, owner, length) end
+  local token = peekToken(lock)
   if call('EXISTS', lock) == 1 and not hasReaders(lock) then return end
   call('ZADD', lock, 0, READERS, whole(millis() + length), owner, whole(-token), MARK .. owner)
   settleReaders(lock)
@@ -75,7 +70,7 @@ local function holdersOf(lock)
   if hasReaders(lock) then
     local live = call('ZRANGEBYSCORE', lock, '(' .. whole(millis()), '+inf', 'WITHSCORES')
     for i = 1, #live, 2 do
-      local token = tonumber(tokenOf(lock, live[i], 'read'))
+      local token = tokenOf(lock, live[i], 'read')
       found[#found + 1] = { live[i], 'read', token, live[i + 1] - millis() }
     end
     return found

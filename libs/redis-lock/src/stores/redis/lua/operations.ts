@@ -1,7 +1,5 @@
 /** What a batch can ask for. Each is idempotent by owner, since a request may be sent twice. */
 export const operations = `
-local operations = {}
-
 -- Amount: 0 to try once, 1 to queue, or the ticket to queue with.
 -- Reply: the token, or { 'busy' or 'grace', milliseconds left of that, ticket }.
 function operations.acquire(lock, queue, owner, request)
@@ -15,7 +13,7 @@ function operations.acquire(lock, queue, owner, request)
   end
   if owned then
     prolong(lock, owner, mode, tonumber(request.ttl))
-    return tonumber(owned)
+    return owned
   end
   local ticket = request.amount > 0 and enqueue(queue, owner, request) or 0
   local left = call('PTTL', lock)
@@ -45,13 +43,21 @@ function operations.release(lock, queue, owner, request)
   return owned and 1 or 0
 end
 
+-- Owner: the server's reign as primary, which gets one grace however many clients ask for it.
+-- Amount: the length of the grace.
+function operations.startGrace(reignKey, _, reign, request)
+  if call('SET', reignKey, reign, 'GET') == reign then return 0 end
+  call('SET', graceKey, request.amount, 'PX', request.amount)
+  calm, graceLeft = false, request.amount
+  return 1
+end
+
 -- For Redlock. Amount: the token that a majority settled on, which later ones here must exceed.
 -- Reply: 1 if the owner holds the key, else 0.
 function operations.fence(lock, _, owner, request)
-  grantsOpen()
   spendTokens(lock, math.max(request.amount, (peekToken(lock))), RANGE)
   if not tokenOf(lock, owner, 'write') then return 0 end
-  call('SET', lock, digits(request.amount) .. ' ' .. owner, 'KEEPTTL')
+  call('SET', lock, string.format(DIGITS, request.amount) .. ' ' .. owner, 'KEEPTTL')
   return 1
 end
 

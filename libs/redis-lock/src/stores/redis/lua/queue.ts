@@ -15,13 +15,6 @@ local function notify(owner, message)
   redis.pcall('PUBLISH', '${CHANNEL_PREFIX}' .. clientOf(owner), message .. ' ' .. owner)
 end
 
--- One look serves the whole batch, which seldom has any waiters.
-local anyWaiters
-local function mayHaveWaiters()
-  if anyWaiters == nil then anyWaiters = call('EXISTS', unpack(KEYS, 2 + (#KEYS - 1) / 2)) > 0 end
-  return anyWaiters
-end
-
 -- Keeps the owner's place, or gives it the last or the one asked for. Gives its ticket.
 local function enqueue(queue, owner, request)
   local place = placeOf(owner, request)
@@ -34,14 +27,14 @@ local function enqueue(queue, owner, request)
   end
   call('ZADD', queue, whole(ticket), place, whole(-millis() - PRESENCE), clientOf(owner))
   call('PEXPIRE', queue, PRESENCE)
-  anyWaiters = true
+  calm = false
   return ticket
 end
 
 -- Grants a free key to the head of the queue. Gives whether anyone is left waiting.
 -- Such a grant ends with its client's presence, so dead waiters together cost one PRESENCE.
 local function serve(lock, queue, asker)
-  if not mayHaveWaiters() then return false end
+  if calm then return false end
   while true do
     local head = call('ZRANGEBYSCORE', queue, '(0', '+inf', 'WITHSCORES', 'LIMIT', 0, 1)
     if not head[1] then

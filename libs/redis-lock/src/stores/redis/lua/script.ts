@@ -1,31 +1,54 @@
 import { createHash } from 'node:crypto';
+import { clock } from './clock.js';
 import { holders } from './holders.js';
 import { operations } from './operations.js';
 import { queue } from './queue.js';
-import { tokens } from './tokens.js';
+import { writers } from './writers.js';
 
 /**
- * KEYS: the state hash, each operation's lock, then each operation's queue.
- * ARGV: the server's identity, the grace that it should observe, then each request and owner.
+ * KEYS: the token key, each operation's lock, the grace key, then each operation's queue.
+ * ARGV: runs of like operations, each `name, mode, ttl, amount, length` and then its owners.
  * Reply: one item per operation. One that fails gives its error as a string, and fails alone.
  */
-const batch = `
-if ARGV[2] ~= '0' then pcall(startGrace, ARGV[1], tonumber(ARGV[2])) end
+export const SCRIPT = `
+${writers}
 
-local count, requests, replies = (#KEYS - 1) / 2, {}, {}
-for i = 1, count do
-  local text = ARGV[2 * i + 1]
-  local request = requests[text]
-  if not request then
-    local name, mode, ttl, amount = string.match(text, '^(%a+) (%a+) (%d+) (.+)$')
-    request = { run = operations[name], mode = mode, ttl = ttl, amount = tonumber(amount) }
-    requests[text] = request
+-- One look tells whether any key of the batch has waiters, or the server is in its grace.
+local count = #KEYS / 2 - 1
+local calm = call('EXISTS', unpack(KEYS, count + 2)) == 0
+
+-- Lua makes every function anew on each call, so the rest is made only when a batch needs it.
+local operations
+local function loadOperations()
+  operations = {}
+  ${clock}${holders}${queue}${operations}
+end
+
+local function perform(index, owner, name, mode, ttl, amount)
+  local lock = KEYS[1 + index]
+  if calm and mode == 'write' then
+    local token = name == 'acquire' and takeForWriter(lock, owner, ttl)
+    if token then return token end
+    if name == 'release' and amount == '0' and writersValue(lock, owner) then
+      return call('DEL', lock)
+    end
   end
-  local ok, reply = pcall(request.run, KEYS[1 + i], KEYS[1 + count + i], ARGV[2 * i + 2], request)
-  if ok then replies[i] = reply else replies[i] = type(reply) == 'table' and reply.err or reply end
+  if not operations then loadOperations() end
+  local request = { mode = mode, ttl = ttl, amount = tonumber(amount) }
+  return operations[name](lock, KEYS[count + 2 + index], owner, request)
+end
+
+local replies, index, at = {}, 0, 1
+while index < count do
+  local name, mode, ttl, amount, length = unpack(ARGV, at, at + 4)
+  for owner = at + 5, at + 4 + length do
+    index = index + 1
+    local ok, reply = pcall(perform, index, ARGV[owner], name, mode, ttl, amount)
+    replies[index] = not ok and type(reply) == 'table' and reply.err or reply
+  end
+  at = at + 5 + length
 end
 return replies
 `;
 
-export const SCRIPT = tokens + holders + queue + operations + batch;
 export const SCRIPT_SHA = createHash('sha1').update(SCRIPT).digest('hex');
