@@ -80,6 +80,14 @@ describeWith(['redis'], 'holding a lock', () => {
     await expect(lock.extend(5)).rejects.toMatchObject({ code: 'LOCK_USAGE' });
   });
 
+  test('goes back to the watchdog when a long extension runs out', async () => {
+    const { locks } = await start();
+    await using lock = await locks.acquire('k', { ttl: 200 });
+    await lock.extend('4s');
+    await sleep(4200);
+    expect(lock.held).toBe(true);
+  });
+
   test('is no success when the key turns out to be gone at the release', async () => {
     const { locks } = await start();
     const call = locks.withLock('k', () => server.call('set', 'lock:k', 'rival'));

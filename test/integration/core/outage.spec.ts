@@ -83,13 +83,9 @@ describeWith(['redis'], 'an outage', () => {
     const lock = await locks.acquire('k', { ttl: 300 });
     proxy.hold('requests');
     await until(async () => (await server.lockKeys()).length === 0);
+    await until(() => lock.signal.aborted);
     proxy.heal();
-    await until(() =>
-      events.some(
-        (event) =>
-          event.type === 'storeReplied' && event.inFlight === 0 && event.operation === 'release',
-      ),
-    );
+    await until(() => events.findLast((event) => 'inFlight' in event)?.inFlight === 0);
     expect([lock.held, await server.lockKeys()]).toEqual([false, []]);
   });
 

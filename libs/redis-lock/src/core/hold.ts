@@ -75,7 +75,7 @@ export class Hold extends Alarm {
     const { line, lease } = this;
     line.gateway.clock.clear(this);
     lease?.stop();
-    this.#announce(reason);
+    this.loss = reason;
     if (lease && reason !== 'shutdown') {
       // The margin gives the holder time to act on its signal before a rival enters.
       lease.release(Math.max(now() + marginOf(lease.claim.ttl), this.#keepUntil()));
@@ -83,6 +83,8 @@ export class Hold extends Alarm {
     // Nothing waits for a body that is given up on, nor for a handle that may be dropped.
     this.#released = reason === 'maxHold' || reason === 'shutdown' || !this.call?.hasBody;
     line.lost(this, !this.#released);
+    // Last, since a listener may call release().
+    this.#announce(reason);
   }
 
   /** Ends the turn. Gives a promise, which never rejects, when the store has to be asked. */

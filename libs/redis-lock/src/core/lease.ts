@@ -147,11 +147,13 @@ export class Lease extends Alarm {
   }
 
   #prolong(since: number, length: number): void {
-    if (since + length <= this.#storedUntil) return;
-    this.#storedUntil = since + length;
-    this.#validUntil = Math.max(this.#validUntil, since + length - marginOf(length));
-    this.#renewAt =
-      this.#validUntil + marginOf(length) - (Math.min(length, this.claim.ttl) * 2) / 3;
+    const validUntil = since + length - marginOf(length);
+    if (validUntil <= this.#validUntil) return;
+    const term = Math.min(length, this.claim.ttl);
+    this.#validUntil = validUntil;
+    this.#storedUntil = Math.max(this.#storedUntil, since + length);
+    // The margin of a long extension can be more than a whole ttl.
+    this.#renewAt = Math.min(since + length - (term * 2) / 3, validUntil - term / 2);
     this.#schedule();
   }
 

@@ -9,6 +9,7 @@ export type Duration = number | string;
 export type Reader<T> = (value: unknown, option: string) => T;
 
 export const DAY = 86_400_000;
+const URL_CREDENTIALS = /\/\/[^\s']*@/g;
 
 /** A short rendering of a user's value, safe to put on one log line. */
 export function show(value: unknown): string {
@@ -21,7 +22,8 @@ export function show(value: unknown): string {
 }
 
 export function invalid(option: string, expected: string, value: unknown): LockUsageError {
-  return new LockUsageError(`${option} must be ${expected}; got ${show(value)}`);
+  const shown = show(value).replace(URL_CREDENTIALS, '//***@');
+  return new LockUsageError(`${option} must be ${expected}; got ${shown}`);
 }
 
 export function duration(min: number, max: number = DAY): Reader<number> {

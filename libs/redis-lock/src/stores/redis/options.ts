@@ -44,6 +44,13 @@ export const SAFETY_READERS = {
 
 export const readSource: Reader<RedisSource> = (value, option) => {
   if (typeof value === 'string' && value.trim()) return value.trim();
-  if (typeof value === 'object' && value !== null && !Array.isArray(value)) return value;
-  throw invalid(option, 'a URL, ioredis options, or an ioredis client', value);
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) {
+    throw invalid(option, 'a URL, ioredis options, or an ioredis client', value);
+  }
+  const { host, path, sentinels } = value as RedisOptions;
+  // ioredis would use localhost, where each machine could lock on a Redis of its own.
+  if ('host' in value && !host && !path && !sentinels) {
+    throw invalid(`${option}.host`, 'a host name or an address', host);
+  }
+  return value;
 };

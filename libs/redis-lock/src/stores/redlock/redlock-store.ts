@@ -38,6 +38,8 @@ class NodeClaim implements Claim {
   /** From this process's clock, which can affect only the order of waiters. */
   readonly ticket = Math.round((performance.timeOrigin + performance.now()) * 1000);
   splitRetry = FIRST_SPLIT_RETRY;
+  /** How many times the nodes have been asked for the key. */
+  rounds = 0;
   readonly #claim: Claim;
 
   constructor(claim: Claim) {
@@ -100,15 +102,16 @@ export class RedlockStore implements LockStore {
   async acquire(claim: Claim): Promise<Grant | Refusal> {
     this.#checkDistinct();
     const shared = this.#nodeClaim(claim);
+    const round = ++shared.rounds;
     const ballots = this.#nodes.map((node) => node.acquireWithTicket(shared, shared.ticket));
     const { carried, answers } = await vote(ballots, (answer) => answer.granted, STRAGGLER_WAIT);
-    if (!carried) return this.#refuse(shared, ballots, answers);
+    if (!carried) return this.#refuse(shared, round, ballots, answers);
     const grants = answers.filter((answer) => answer.granted);
     const token = Math.max(...grants.map((grant) => grant.token));
     // The next majority may share only one node with this one, so each must learn the token.
     const fenced = this.#nodes.map((node) => node.fence(shared, token));
     if ((await vote(fenced, Boolean, claim.ttl / 4)).carried) return { ...grants[0]!, token };
-    return this.#refuse(shared, ballots, answers);
+    return this.#refuse(shared, round, ballots, answers);
   }
 
   async renew(claim: Claim, ttl: number): Promise<number> {
@@ -147,13 +150,15 @@ export class RedlockStore implements LockStore {
 
   #refuse(
     claim: NodeClaim,
+    round: number,
     ballots: Promise<Grant | Refusal>[],
     answers: (Grant | Refusal)[],
   ): Refusal {
     // Grants that arrive after the verdict are given up in the same way.
     this.#nodes.forEach((node, index) => {
       const giveUp = ({ granted }: Grant | Refusal): Promise<boolean> | undefined => {
-        if (!granted) return undefined;
+        // A later round may be counting on this node.
+        if (!granted || round !== claim.rounds) return undefined;
         return claim.queue ? node.standAside(claim, claim.ticket) : node.release(claim, 0);
       };
       ballots[index]!.then(giveUp).catch(() => undefined);
