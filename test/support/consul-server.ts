@@ -62,8 +62,8 @@ export class ConsulServer extends ServerProcess {
     return JSON.parse(reply) as Reply;
   }
 
-  async keys() {
-    return (await this.call<string[]>('GET', 'kv/?keys')) ?? [];
+  async keys(root: string) {
+    return (await this.call<string[]>('GET', `kv/${root}/?keys`)) ?? [];
   }
 
   async sessions() {

@@ -53,14 +53,18 @@ export class EtcdServer extends ServerProcess {
     return leader === header.member_id;
   }
 
-  async keys() {
-    const all = { key: btoa('\0'), range_end: btoa('\0') };
+  async keys(root: string) {
+    const all = { key: btoa(`${root}/`), range_end: btoa(`${root}0`) };
     const { kvs = [] } = await this.call<{ kvs?: { key: string }[] }>('kv/range', all);
     return kvs.map(({ key }) => atob(key));
   }
 
   async leases() {
     return (await this.call<{ leases?: { ID: string }[] }>('lease/leases')).leases ?? [];
+  }
+
+  watches() {
+    return this.metric('etcd_debugging_mvcc_watcher_total');
   }
 
   async metric(name: string) {

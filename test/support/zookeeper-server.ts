@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import zookeeper from 'node-zookeeper-client';
 import { freePort, HOST, programOf, ServerProcess } from './server-process.js';
 
 /** One server of a ZooKeeper ensemble. Its data outlasts a restart. Sessions last 1 s or more. */
@@ -51,6 +52,26 @@ export class ZooKeeperServer extends ServerProcess {
     const socket = connect(this.port, HOST).setTimeout(2000, () => socket.destroy());
     socket.write('mntr');
     return new RegExp(`^zk_${name}\\t(.*)$`, 'm').exec(await text(socket))?.[1];
+  }
+
+  /** The paths of all nodes below this one. */
+  async keys(root: string) {
+    const client = zookeeper.createClient(this.address);
+    const below = async (path: string): Promise<string[]> => {
+      const names = await new Promise<string[]>((resolve, reject) =>
+        client.getChildren(path, (error, children = []) =>
+          error && error.name !== 'NO_NODE' ? reject(new Error(error.name)) : resolve(children),
+        ),
+      );
+      const paths = names.map((name) => `${path}/${name}`);
+      return paths.concat(...(await Promise.all(paths.map(below))));
+    };
+    client.connect();
+    return below(`/${root}`).finally(() => client.close());
+  }
+
+  async watches() {
+    return Number(await this.monitor('watch_count'));
   }
 
   async isLeader() {

@@ -1,4 +1,4 @@
-import { Pool } from 'undici';
+import { buildConnector, Pool } from 'undici';
 import type { Dispatcher } from 'undici';
 import { messageOf } from '../../core/errors.js';
 import { StoreError } from '../../core/store-error.js';
@@ -34,12 +34,9 @@ export class Agent {
   #closed = false;
 
   constructor(settings: ConsulSettings, timeout: number) {
-    const connect = { ...(settings.tls as object), timeout };
     this.#settings = settings;
     this.#timeout = timeout;
-    this.#dispatcher =
-      settings.dispatcher ??
-      new Pool(settings.url.origin, { connections: MAX_CONNECTIONS, connect });
+    this.#dispatcher = settings.dispatcher ?? createPool(settings, timeout);
   }
 
   async send<Body>(
@@ -99,4 +96,16 @@ export class Agent {
       this.#underWay.delete(request);
     }
   }
+}
+
+function createPool({ url, tls }: ConsulSettings, timeout: number): Pool {
+  const connector = buildConnector({ ...(tls as object), timeout });
+  const connect: buildConnector.connector = (options, callback) =>
+    connector(options, (...outcome) => {
+      // undici would report a refused client certificate as the close that follows it: an outage.
+      const socket = outcome[1];
+      socket?.once('error', (error: Error) => socket.destroy(error));
+      callback(...outcome);
+    });
+  return new Pool(url.origin, { connections: MAX_CONNECTIONS, connect });
 }

@@ -51,7 +51,7 @@ export class Claims {
       const lease = await this.#leases.forTtl(ttl);
       const startedAt = now();
       const operation = inOrder(prolong(key, claim, lease, false), read({ key }));
-      const { response } = await this.#connection.send(claim.key, operation);
+      const { response } = await this.#connection.send(key, operation);
       const [own] = response.response_txn.responses[1]!.response_range.kvs.map(toEntry);
       return own?.token === revision ? Math.max(0, Math.min(ttl, lease.endsAt - startedAt)) : 0;
     });
@@ -64,9 +64,9 @@ export class Claims {
       this.#await(claim, place, undefined);
       if (granted && keepFor > 0) {
         const operation = keep(key, revision!, claim, await this.#leases.lasting(keepFor));
-        return (await this.#connection.send(claim.key, operation)).response.response_txn.succeeded;
+        return (await this.#connection.send(key, operation)).response.response_txn.succeeded;
       }
-      const { response } = await this.#connection.send(claim.key, {
+      const { response } = await this.#connection.send(key, {
         request_delete_range: { key },
       });
       place.vacant = true;
@@ -78,7 +78,7 @@ export class Claims {
     const askedAt = now();
     const lease = await this.#leases.forTtl(claim.ttl);
     const operation = takeIfFree(place.key, place.rivals, claim, lease);
-    const { response, revision } = await this.#connection.send(claim.key, operation);
+    const { response, revision } = await this.#connection.send(place.key, operation);
     const { succeeded, responses } = response.response_txn;
     if (succeeded) return grant(place, revision, lease, askedAt);
     place.vacant = !claim.queue && responses[0]!.response_range.kvs.length === 0;
@@ -97,7 +97,7 @@ export class Claims {
     for (; ; range = rivals) {
       const upTo = place.revision;
       const { response } = await this.#connection.send(
-        claim.key,
+        key,
         inOrder(
           prolong(key, claim, lease, claim.queue),
           read({ key }),

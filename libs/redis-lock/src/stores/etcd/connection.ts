@@ -1,8 +1,9 @@
-import { ClientClosedError, Etcd3, EtcdLeaseInvalidError, isRecoverableError } from 'etcd3';
-import type { IOptions, IRequestOp, IResponseOp } from 'etcd3';
+import { ClientClosedError, EtcdLeaseInvalidError, isRecoverableError } from 'etcd3';
+import type { Etcd3, IRequestOp, IResponseOp } from 'etcd3';
 import { messageOf } from '../../core/errors.js';
 import { StoreError } from '../../core/store-error.js';
 import { Batcher } from '../consensus/batcher.js';
+import { createClient, deadlineIn } from './driver.js';
 import type { EtcdSettings } from './options.js';
 
 export interface Outcome {
@@ -11,10 +12,10 @@ export interface Outcome {
   readonly revision: number;
 }
 
-type Policy = NonNullable<NonNullable<IOptions['faultHandling']>['global']>;
-
-/** Core retries. The driver's own retries would hide a lost reply, and its breaker a recovery. */
-const NO_POLICY = { execute: (send: () => unknown) => send() } as unknown as Policy;
+interface Step {
+  readonly key: Buffer;
+  readonly operation: IRequestOp;
+}
 
 /** Within etcd's default limits of 128 operations and 1.5 MiB, even with the longest keys. */
 const BATCH_SIZE = 40;
@@ -29,11 +30,7 @@ export class Connection {
   onReset: (() => void) | undefined;
   readonly #options: EtcdSettings['client'];
   readonly #timeout: number;
-  readonly #batcher = new Batcher(BATCH_SIZE, async (success: IRequestOp[]) => {
-    const reply = await this.call((client, options) => client.kv.txn({ success }, options));
-    const revision = Number(reply.header.revision);
-    return reply.responses.map((response) => ({ response, revision }));
-  });
+  readonly #batcher = new Batcher(BATCH_SIZE, (steps: Step[]) => this.#commit(steps));
   #member: number;
   #client: Etcd3 | undefined;
   #closed = false;
@@ -51,7 +48,7 @@ export class Connection {
     if (this.#closed) throw new Error('The etcd store is closed');
     const client = (this.#client ??= this.#connect());
     try {
-      return await send(client, this.#deadline());
+      return await send(client, deadlineIn(this.#timeout));
     } catch (cause) {
       const error = explain(cause as Error);
       const memberFailed = error instanceof StoreError || isRecoverableError(cause as Error);
@@ -60,9 +57,9 @@ export class Connection {
     }
   }
 
-  /** Runs an operation on one lock, in a transaction with those on other locks. */
-  send(lock: string, operation: IRequestOp): Promise<Outcome> {
-    return this.#batcher.send(lock, operation);
+  /** Runs an operation that may write this key, in a transaction with those on other locks. */
+  send(key: Buffer, operation: IRequestOp): Promise<Outcome> {
+    return this.#batcher.send(key.toString('latin1', 0, key.lastIndexOf('/')), { key, operation });
   }
 
   close(): void {
@@ -70,20 +67,21 @@ export class Connection {
     this.#reset();
   }
 
-  #deadline(): { deadline: number } {
-    return { deadline: Date.now() + this.#timeout };
+  async #commit(steps: Step[]): Promise<Outcome[]> {
+    const success = steps.map(({ operation }) => operation);
+    // Never run. It has the user's rights checked, which etcd 3.4 omits in nested transactions.
+    const failure = steps.map(({ key }) => ({ request_delete_range: { key } }));
+    const reply = await this.call((client, options) =>
+      client.kv.txn({ success, failure }, options),
+    );
+    const revision = Number(reply.header.revision);
+    return reply.responses.map((response) => ({ response, revision }));
   }
 
   #connect(): Etcd3 {
-    const { hosts, auth, grpcOptions } = this.#options;
-    return new Etcd3({
-      ...this.#options,
-      hosts: hosts[this.#member++ % hosts.length]!,
-      auth: auth && { callOptions: () => this.#deadline(), ...auth },
-      // The shared pool would hand a new client the old one's dead socket and its back-off.
-      grpcOptions: { ...grpcOptions, 'grpc.use_local_subchannel_pool': 1 },
-      faultHandling: { global: NO_POLICY, host: () => NO_POLICY },
-    });
+    const { hosts } = this.#options;
+    const member = hosts[this.#member++ % hosts.length]!;
+    return createClient({ ...this.#options, hosts: member }, this.#timeout);
   }
 
   #reset(): void {

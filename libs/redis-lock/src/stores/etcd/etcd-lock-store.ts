@@ -73,7 +73,7 @@ export class EtcdLockStore implements LockStore {
   async forceRelease(key: string, token?: number): Promise<boolean> {
     const holders = evictedBy(await this.#queueOf(key), token);
     const outcomes = await Promise.all(
-      holders.map((held) => this.#connection.send(key, evict(held))),
+      holders.map((held) => this.#connection.send(held.key, evict(held))),
     );
     return outcomes.some(({ response }) => response.response_txn.succeeded);
   }

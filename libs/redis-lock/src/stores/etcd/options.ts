@@ -3,6 +3,7 @@ import { LockUsageError } from '../../core/errors.js';
 import { asGiven, readOptions } from '../../core/values.js';
 import { readAddress } from '../consensus/address.js';
 import { DEFAULT_ROOT, readRoot } from '../consensus/names.js';
+import { settingsOf } from './driver.js';
 
 /**
  * URLs, etcd3 options, or an etcd3 client or namespace. The store opens its own connection with a
@@ -39,7 +40,7 @@ export function readEtcdOptions(options: EtcdLockStoreOptions): EtcdSettings {
     return { client: readClient({ hosts: etcd }), root: `${root}/` };
   }
   if (!('kv' in etcd)) return { client: readClient(etcd), root: `${root}/` };
-  const borrowed = etcd as unknown as { options: IOptions; prefix: Buffer };
+  const borrowed = settingsOf(etcd);
   return {
     client: readClient(borrowed.options),
     root: `${borrowed.prefix.toString('latin1')}${root}/`,

@@ -93,10 +93,10 @@ export class NodePlace extends Place<Session> {
     for (let withFolder = true; ; withFolder = !withFolder) {
       const results = await tree
         .commit(this.session, (change) =>
-          (withFolder ? change.create(folder, tree.NO_DATA, acl) : change)
+          (withFolder ? change.create(folder, tree.FOLDER_MARK, acl) : change)
             .create(`${folder}/${this.#stem}`, data, acl, CreateMode.EPHEMERAL_SEQUENTIAL)
             // Creating gives no zxid, but this step of the same transaction does.
-            .setData(folder, tree.NO_DATA),
+            .setData(folder, tree.FOLDER_MARK),
         )
         .catch(async (error: unknown) => {
           if (withFolder && hasCode(error, Exception.NO_NODE)) {

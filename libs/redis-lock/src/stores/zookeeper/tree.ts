@@ -37,7 +37,8 @@ const { Exception } = zookeeper;
 const LAST_SEQUENCE = 2_000_000_000;
 const NODE_NAME = /^[rw][0-9a-f]+\.(\d{10})$/;
 
-export const NO_DATA = Buffer.alloc(0);
+/** The data of a lock's folder, which tells it from another program's node under the same root. */
+export const FOLDER_MARK = Buffer.from('nest-distributed-lock');
 
 export function toData(data: NodeData): Buffer {
   return Buffer.from(JSON.stringify(data));
@@ -106,7 +107,7 @@ export async function readNode(
   const { owner, token = toToken(stat.czxid), keepFor } = JSON.parse(String(data)) as NodeData;
   if (!keepFor) return { owner, token };
   // A write is the only way to read the leader's clock.
-  const touch = commit(session, (change) => change.setData(parentOf(path), NO_DATA));
+  const touch = commit(session, (change) => change.setData(parentOf(path), FOLDER_MARK));
   const time = (await touch.catch(ignoreMissing))?.[0]!.stat!.mtime;
   const keptFor = time ? keepFor - Number(time.readBigInt64BE() - stat.ctime.readBigInt64BE()) : 0;
   if (keptFor > 0) return { owner, token, keptFor };
@@ -130,6 +131,10 @@ async function removeIfEmpty(session: Session, folder: string): Promise<void> {
 
 /** Removes what a dead process may have left of a lock. */
 export async function tidy(session: Session, folder: string): Promise<void> {
+  const data = await session.call<Buffer | undefined>((client, done) =>
+    client.getData(folder, done),
+  );
+  if (!data?.equals(FOLDER_MARK)) return;
   const queue = await queueOf(session, folder);
   if (queue.length === 0) await removeIfEmpty(session, folder);
   for (const { path } of holdersOf(queue)) await readNode(session, path);
@@ -140,7 +145,7 @@ export async function createPath(session: Session, path: string, acl: ACL[]): Pr
   if (!path || (await session.call<Stat | null>((client, done) => client.exists(path, done))))
     return;
   await createPath(session, parentOf(path), acl);
-  const creation = commit(session, (change) => change.create(path, NO_DATA, acl));
+  const creation = commit(session, (change) => change.create(path, Buffer.alloc(0), acl));
   await creation.catch(ignoring(Exception.NODE_EXISTS));
 }
 

@@ -1,5 +1,5 @@
 import type { Claim, KeyState, ListRequest, LockStore, StoreContext } from '../../core/store.js';
-import { fromName, pageOf, toName } from '../consensus/names.js';
+import { pageOf, toName } from '../consensus/names.js';
 import { evictedBy, stateOf } from '../consensus/queue.js';
 import { SessionLockStore } from '../consensus/session-lock-store.js';
 import { NodePlace } from './node-place.js';
@@ -96,8 +96,7 @@ export class ZooKeeperLockStore extends SessionLockStore<Session> implements Loc
     const { root } = this.#settings;
     const session = await this.session();
     for (const name of await tree.childrenOf(session, root)) {
-      if (fromName(name) !== undefined)
-        await tree.tidy(session, `${root}/${name}`).catch(() => undefined);
+      await tree.tidy(session, `${root}/${name}`).catch(() => undefined);
     }
   }
 }

@@ -1,0 +1,76 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, beforeAll, expect } from '@jest/globals';
+import { ConsulServer } from '../support/consul-server.js';
+import { describeWith } from '../support/describe-with.js';
+import { EtcdServer } from '../support/etcd-server.js';
+import { until } from '../support/until.js';
+import { ZooKeeperServer } from '../support/zookeeper-server.js';
+import { commonScenarios } from './harness/common-scenarios.js';
+import { scenario } from './harness/scenario.js';
+import { consensusAt } from './stores/consensus.js';
+
+const SINGLE_SERVERS = [
+  // Leases are whole seconds, and etcd looks for expired ones twice a second.
+  { kind: 'etcd', Server: EtcdServer, ttl: 2000, slack: 2000 },
+  // The session is the ttl, and ends on one of the server's ticks.
+  { kind: 'zookeeper', Server: ZooKeeperServer, ttl: 4000, slack: 1000 },
+  // Consul doubles a 10 s session, and then the lock delay runs. Renewals need not wait for that.
+  { kind: 'consul', Server: ConsulServer, ttl: 3000, slack: 28_000 },
+] as const;
+
+for (const { kind, Server, ...traits } of SINGLE_SERVERS) {
+  describeWith([kind], `${kind}, when processes fail`, () => {
+    let server: InstanceType<typeof Server>;
+    beforeAll(async () => void (server = await Server.start()));
+    afterAll(() => server.stop());
+    const storeAt = (port: number) => consensusAt(kind, port);
+    commonScenarios(
+      () => ({ port: server.port, storeAt, restart: () => server.restart() }),
+      traits,
+    );
+  });
+}
+
+for (const { kind, Server } of [SINGLE_SERVERS[0], SINGLE_SERVERS[1]]) {
+  describeWith([kind], `a cluster of three ${kind} servers`, () => {
+    const ttl = 12_000;
+    let servers: InstanceType<typeof Server>[];
+    beforeAll(async () => void (servers = await Server.startCluster(3)));
+    afterAll(() => Promise.all(servers.map((server) => server.stop())));
+
+    const findLeader = () =>
+      until(async () => {
+        const roles = await Promise.all(servers.map((server) => server.isLeader()));
+        return servers[roles.indexOf(true)];
+      });
+
+    for (const fault of ['kill', 'freeze'] as const) {
+      scenario(
+        `keeps a lock, and goes on granting, after a ${fault} of its leader`,
+        async (x) => {
+          const store = consensusAt(kind, ...servers.map((server) => server.port));
+          const [a, b] = await x.instancesOn(store, store);
+          const holder = await a.hold('k');
+          const leader = await findLeader();
+          let contending = true;
+          const contenders = [a, b].map(async (instance) => {
+            while (contending) await instance.attempt('busy');
+          });
+          try {
+            await leader[fault]();
+            await sleep(ttl);
+            await until(async () => (await b.attempt('k', { wait: 0 })) === 'LOCK_BUSY');
+            const waiter = b.call('k', {}, 0);
+            expect(await holder.finish()).toBe('ok');
+            expect((await waiter.when('end')).outcome).toBe('ok');
+          } finally {
+            contending = false;
+            await Promise.all(contenders);
+            await leader.restart();
+          }
+        },
+        { ttl },
+      );
+    }
+  });
+}
