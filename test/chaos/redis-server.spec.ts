@@ -105,6 +105,21 @@ describeWith(['redis'], 'Redis, when the server or the network fails', () => {
     { ttl: 5000 },
   );
 
+  scenario(
+    "after a restart, a lock with a longer ttl than the module's waits that out",
+    async (x) => {
+      const { server, proxy, a, b } = await setUp(x);
+      const holder = await a.hold('k', { ttl: 3 * x.ttl });
+      proxy.hold();
+      await server.restart();
+      const rival = b.call('k', { ttl: 3 * x.ttl }, 0);
+      expect(await b.attempt('other')).toBe('ok');
+      expect(rival.seen('enter')).toBeUndefined();
+      expect((await rival.entered()).at).toBeGreaterThan((await holder.when('told')).at);
+      expect([await holder.finish(), await rival.finish()]).toEqual(['LOCK_LOST', 'ok']);
+    },
+  );
+
   scenario('a holder that reconnects to an empty server is told at once', async (x) => {
     const { server, a } = await setUp(x);
     const holder = await a.hold('k', { ttl: 60_000 });

@@ -1,9 +1,10 @@
 import { Controller, Get, Inject, Injectable, Module, Param, Scope } from '@nestjs/common';
 import { ContextIdFactory, NestFactory } from '@nestjs/core';
 import { DistributedLock, LockService, RedisLockModule } from 'nest-distributed-lock';
-import type { LockOptions, LockStore } from 'nest-distributed-lock';
+import type { LockOptions } from 'nest-distributed-lock';
 import { defer, lastValueFrom } from 'rxjs';
-import type { StoreSpec } from '../../chaos/harness/history.js';
+import { createStore } from '../../chaos/harness/store-spec.js';
+import type { StoreSpec } from '../../chaos/harness/store-spec.js';
 import type { Locker } from './contender.js';
 
 export interface OurConfig {
@@ -17,7 +18,7 @@ export interface OurConfig {
 }
 
 async function moduleFor({ store, options, unlocked }: OurConfig) {
-  const factory = (await import(store.factory)) as { default: (args: unknown) => LockStore };
+  const lockStore = await createStore(store);
   const locked = (observable?: true): MethodDecorator =>
     unlocked
       ? () => undefined
@@ -54,7 +55,7 @@ async function moduleFor({ store, options, unlocked }: OurConfig) {
   }
 
   @Module({
-    imports: [RedisLockModule.forRoot({ store: factory.default(store.args) })],
+    imports: [RedisLockModule.forRoot({ store: lockStore })],
     providers: [Service, ScopedService],
     controllers: [Routes],
   })

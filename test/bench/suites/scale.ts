@@ -8,10 +8,11 @@ import type { Suite } from './suite.js';
 
 export const scaleSuite: Suite = async ({ server, wanted, nodes }) => {
   const store = redisAt(server.port);
-  const rows: Record<'held' | 'waiters' | 'context', string[][]> = {
+  const rows: Record<'held' | 'waiters' | 'context' | 'leader', string[][]> = {
     held: [],
     waiters: [],
     context: [],
+    leader: [],
   };
 
   for (const decorated of wanted('held') ? [false, true] : []) {
@@ -48,8 +49,14 @@ export const scaleSuite: Suite = async ({ server, wanted, nodes }) => {
     );
     rows.context.push([`Node ${version}`, ...[before, during, after].map(number)]);
   }
+  if (wanted('leader'))
+    rows.leader.push(['Median of 20', number(await runProbe<number>('succession', store))]);
   return {
     tables: {
+      leader: table(
+        ['Leader election', 'Milliseconds from `app.close()` to the successor'],
+        rows.leader,
+      ),
       held: table(
         ['100,000 locks for 30 s', 'Lost', 'Heap bytes each', 'Event-loop delay p99, ms'],
         rows.held,

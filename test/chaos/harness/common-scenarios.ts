@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { until } from '../../support/until.js';
 import type { Experiment } from './experiment.js';
-import type { StoreSpec } from './history.js';
+import type { StoreSpec } from './store-spec.js';
 import { scenario } from './scenario.js';
 
 export interface Target {

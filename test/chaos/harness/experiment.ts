@@ -6,8 +6,9 @@ import { TcpProxy } from '../../support/tcp-proxy.js';
 import { check } from './checker.js';
 import type { Violation } from './checker.js';
 import { FencedResource } from './fenced-resource.js';
-import type { StoreSpec, WorkerConfig } from './history.js';
+import type { WorkerConfig } from './history.js';
 import { Instance } from './instance.js';
+import type { StoreSpec } from './store-spec.js';
 
 /** The processes, proxies and servers of one scenario, and the history that they record. */
 export class Experiment {
@@ -18,7 +19,10 @@ export class Experiment {
   readonly #stoppables: { stop(): Promise<unknown> }[] = [];
 
   /** `ttl` is the module's default, and so also the failover grace. */
-  constructor(readonly ttl = 2000) {}
+  constructor(
+    readonly ttl = 2000,
+    private readonly elections = false,
+  ) {}
 
   instance(store: StoreSpec, module: WorkerConfig['module'] = {}, env?: NodeJS.ProcessEnv) {
     const defaults = { ttl: this.ttl, wait: 40_000 };
@@ -66,7 +70,12 @@ export class Experiment {
   #start(config: Omit<WorkerConfig, 'historyFile'>, env?: NodeJS.ProcessEnv) {
     const name = `instance${this.instances.length}`;
     const historyFile = join(this.folder, name);
-    const instance = new Instance(name, { ...config, historyFile }, this.#resource, env);
+    const instance = new Instance(
+      name,
+      { ...config, historyFile, candidate: this.elections },
+      this.#resource,
+      env,
+    );
     this.instances.push(instance);
     return instance.ready();
   }

@@ -1,19 +1,16 @@
 import type { LockOptions, RedisLockModuleOptions } from 'nest-distributed-lock';
+import type { StoreSpec } from './store-spec.js';
 
 /** Milliseconds on the machine's monotonic clock, which all of its processes share. */
 export const machineTime = () => Number(process.hrtime.bigint()) / 1e6;
-
-/** A module whose default export makes a store from the arguments, which must be JSON. */
-export interface StoreSpec {
-  factory: string;
-  args: unknown;
-}
 
 export interface WorkerConfig {
   /** Without a store, the worker uses a naive SET NX lock on `naiveUrl`. */
   store?: StoreSpec;
   naiveUrl?: string;
   module?: Omit<RedisLockModuleOptions, 'redis' | 'store'>;
+  /** Whether the worker also stands for leader. Each term is recorded as a call. */
+  candidate?: boolean;
   historyFile: string;
 }
 

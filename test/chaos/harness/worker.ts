@@ -2,12 +2,13 @@
 import { openSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NestFactory } from '@nestjs/core';
-import { LockService, RedisLockModule } from 'nest-distributed-lock';
-import type { Lock, LockError, LockStore } from 'nest-distributed-lock';
+import { LeaderElection, LockService, RedisLockModule } from 'nest-distributed-lock';
+import type { Leadership, Lock, LockError } from 'nest-distributed-lock';
 import { blockFor, gate } from '../../support/until.js';
 import { machineTime } from './history.js';
 import type { CallPlan, Command, Entry, ResourceRequest, WorkerConfig } from './history.js';
 import { naiveLock } from './naive-lock.js';
+import { createStore } from './store-spec.js';
 
 const SAMPLE_INTERVAL = 20;
 
@@ -31,22 +32,35 @@ function useResource(request: Omit<ResourceRequest, 'request'>) {
   });
 }
 
+function sample(call: string, lock: { held: boolean }) {
+  // The time comes first: a lock that is held later was also held then.
+  const at = machineTime();
+  const { held } = lock;
+  if (held) record({ type: 'held', call }, at);
+  return held;
+}
+
+@LeaderElection({ key: 'leader' })
+class Candidate {
+  async onElected(term: Leadership) {
+    const call = `term ${process.pid} ${term.fencingToken}`;
+    record({ type: 'start', call, mode: 'write' });
+    record({ type: 'enter', call, tokens: { leader: term.fencingToken } });
+    // A term has no result, and may outlast the experiment.
+    record({ type: 'end', call, outcome: 'elected' });
+    while (sample(call, term)) await sleep(SAMPLE_INTERVAL);
+  }
+}
+
 async function body({ call, options, holdMs }: CallPlan, lock: Lock) {
   const tokens = lock.keys.map((key) => [`${key}#${lock.slot}`, lock.fencingTokenOf(key)] as const);
-  const sample = () => {
-    // The time comes first: a lock that is held later was also held then.
-    const at = machineTime();
-    const { held } = lock;
-    if (held) record({ type: 'held', call }, at);
-    return held;
-  };
   lock.signal.addEventListener('abort', () => record({ type: 'told', call }));
   const enteredAt = machineTime();
-  sample();
+  sample(call, lock);
   const written = options.mode === 'read' ? [] : tokens;
   const values = await Promise.all(written.map(([key, token]) => useResource({ key, token })));
   record({ type: 'enter', call, tokens: Object.fromEntries(tokens) }, enteredAt);
-  const sampler = setInterval(sample, SAMPLE_INTERVAL);
+  const sampler = setInterval(sample, SAMPLE_INTERVAL, call, lock);
   await (holdMs === undefined ? finishers.get(call)!.opened : sleep(holdMs));
   // A careless holder, which writes without looking at its signal.
   for (const [index, [key, token]] of written.entries()) {
@@ -56,15 +70,20 @@ async function body({ call, options, holdMs }: CallPlan, lock: Lock) {
     record({ type: 'write', call, key, accepted });
   }
   clearInterval(sampler);
-  record({ type: 'exit', call, held: sample() });
+  record({ type: 'exit', call, held: sample(call, lock) });
 }
 
 async function boot() {
   if (!config.store) return naiveLock(config.naiveUrl!);
-  const factory = (await import(config.store.factory)) as { default: (args: unknown) => LockStore };
   const log = (message: string) => record({ type: 'log', call: '', message });
   const app = await NestFactory.createApplicationContext(
-    RedisLockModule.forRoot({ ...config.module, store: factory.default(config.store.args) }),
+    {
+      module: class App {},
+      imports: [
+        RedisLockModule.forRoot({ ...config.module, store: await createStore(config.store) }),
+      ],
+      providers: config.candidate ? [Candidate] : [],
+    },
     { logger: { log: () => undefined, warn: log, error: log }, abortOnError: false },
   );
   const locks = app.get(LockService);

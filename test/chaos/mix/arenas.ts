@@ -4,7 +4,7 @@ import { ClusterRedis, IndependentRedis, ReplicatedRedis } from '../../support/r
 import { HOST } from '../../support/server-process.js';
 import type { TcpProxy } from '../../support/tcp-proxy.js';
 import type { Experiment } from '../harness/experiment.js';
-import type { StoreSpec } from '../harness/history.js';
+import type { StoreSpec } from '../harness/store-spec.js';
 import { redisAt, redisStore } from '../stores/redis.js';
 import type { Random } from './random.js';
 

@@ -29,7 +29,7 @@ const KINDS: Record<string, Kind> = {
 
 /** Random calls of every kind under random faults. The seed fixes the choices, not the timing. */
 export async function runMix(name: ArenaName, seconds: number, seed: string) {
-  const x = new Experiment(TTL);
+  const x = new Experiment(TTL, true);
   try {
     const arena = await ARENAS[name](x);
     const kinds = Object.entries(KINDS).filter(([, kind]) => arena.queues || !kind.needsQueues);
@@ -106,7 +106,10 @@ export async function runMix(name: ArenaName, seconds: number, seed: string) {
         60_000,
       );
     }
-    return { violations: x.violations(), tally, kinds: kinds.map(([kind]) => kind) };
+    for (const entry of x.instances.flatMap((instance) => instance.history)) {
+      if (entry.type === 'end' && entry.outcome === 'elected') count('ok leader');
+    }
+    return { violations: x.violations(), tally, kinds: ['leader', ...kinds.map(([kind]) => kind)] };
   } finally {
     await x.stop();
   }

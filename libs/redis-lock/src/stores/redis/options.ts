@@ -13,7 +13,8 @@ export interface RedisSafetyOptions {
   replicas?: 'auto' | number;
   /**
    * How long a server that has replaced another grants nothing, so that the old holders hear first.
-   * The module's default ttl by default. `'always'` also waits after any start of the server.
+   * By default, the module's default ttl, or a lock's own if that is longer, up to a minute.
+   * `'always'` applies that after any start of the server.
    */
   failoverGrace?: Duration;
   /** Accept a server that may evict keys, and with them locks that are held. */

@@ -8,10 +8,13 @@ import type { Arbiter } from './replica-count.js';
 import { evictionRisk, healthyReplicas } from './server-info.js';
 import type { InfoFields } from './server-info.js';
 
+/** By default a lock waits out its own ttl, but no restart should stop it for hours. */
+const LONGEST_DEFAULT_GRACE = 60_000;
+
 /** What is known of the server behind one address, and what that means for granting locks. */
 export class ServerWatch {
   runId: string | undefined;
-  /** Names this server's time as primary, so that its grace is started only once. */
+  /** The bounds of the grace, and a name for this server's time as primary. */
   reign = '';
   isReplica = false;
   /** Why the server must grant nothing, whatever it says. */
@@ -20,6 +23,7 @@ export class ServerWatch {
   readonly #context: StoreContext;
   readonly #arbiter: Arbiter | undefined;
   readonly #grace: number;
+  readonly #longestGrace: number;
   #replicas: ReplicaCount | undefined;
   #replacesAnother: boolean;
   #graceUntil = 0;
@@ -31,11 +35,15 @@ export class ServerWatch {
     this.#context = context;
     this.#arbiter = arbiter;
     this.#grace = typeof failoverGrace === 'number' ? failoverGrace : context.defaultTtl;
+    this.#longestGrace = Math.max(
+      this.#grace,
+      typeof failoverGrace === 'number' ? 0 : LONGEST_DEFAULT_GRACE,
+    );
     this.#replacesAnother = heir;
   }
 
   get graceLeft(): number {
-    return this.#graceUntil && Math.max(0, Math.ceil(this.#graceUntil - now()));
+    return this.#graceUntil && Math.max(0, Math.floor(this.#graceUntil - now()));
   }
 
   get requiredReplicas(): number {
@@ -73,15 +81,15 @@ export class ServerWatch {
   }
 
   #beginReign(info: InfoFields, replaced: boolean): void {
-    this.reign = `${this.runId} ${info.master_replid}`;
+    this.reign = `${this.#grace} ${this.#longestGrace} ${this.runId} ${info.master_replid}`;
     this.#replicas = new ReplicaCount(this.runId!, this.#arbiter, this.#grace);
     if (replaced) {
       this.#replacesAnother = false;
-      this.#graceUntil = now() + this.#grace;
+      this.#graceUntil = now() + this.#longestGrace;
     } else if (this.#safety.failoverGrace === 'always') {
       // Uptime comes in whole seconds, and may be nearly one too many.
       const uptime = Math.max(0, Number(info.uptime_in_seconds ?? 0) - 1) * 1000;
-      this.#graceUntil = now() + Math.max(0, this.#grace - uptime);
+      this.#graceUntil = now() + Math.max(0, this.#longestGrace - uptime);
     }
   }
 

@@ -1,4 +1,7 @@
-/** The server's clock, and the grace: a key that holds its own length, and expires with it. */
+/**
+ * The server's clock, and the grace after a failover. Its key starts `<least> <most>`: a lock waits
+ * for its own ttl, kept between those two. The key expires when the most has passed.
+ */
 export const clock = `
 local function whole(number) return string.format('%d', number) end
 
@@ -12,13 +15,14 @@ local function micros()
 end
 local function millis() return math.floor(micros() / 1000) end
 
-local graceKey, graceLeft = KEYS[count + 2], calm and 0
-local function grantsOpen()
-  if not graceLeft then
-    graceLeft = call('PTTL', graceKey)
-    -- A clock that was set back must not stretch the grace.
-    if graceLeft > 0 and graceLeft > tonumber(call('GET', graceKey)) then graceLeft = 0 end
-  end
-  return graceLeft <= 0
+local graceKey = KEYS[count + 2]
+local function graceLeft(ttl)
+  local grace = not calm and call('GET', graceKey)
+  if not grace then return 0 end
+  local least, most = string.match(grace, '^(%d+) (%d+)')
+  local passed = most - call('PTTL', graceKey)
+  -- A clock that was set back must not stretch the grace.
+  if passed < 0 then return 0 end
+  return math.max(tonumber(least), math.min(tonumber(ttl), tonumber(most))) - passed
 end
 `;

@@ -7,7 +7,8 @@ function operations.acquire(lock, queue, owner, request)
   local othersFirst = serve(lock, queue, owner)
   local owned = mode == 'read' and tokenOf(lock, owner, mode)
   if not owned then
-    local token = not othersFirst and grantsOpen() and take(lock, owner, mode, request.ttl)
+    local token = not othersFirst and graceLeft(request.ttl) <= 0
+      and take(lock, owner, mode, request.ttl)
     if token then return token end
     owned = mode == 'write' and tokenOf(lock, owner, mode)
   end
@@ -17,7 +18,8 @@ function operations.acquire(lock, queue, owner, request)
   end
   local ticket = request.amount > 0 and enqueue(queue, owner, request) or 0
   local left = call('PTTL', lock)
-  if left == -2 and not grantsOpen() then return { 'grace', graceLeft, ticket } end
+  local grace = left == -2 and graceLeft(request.ttl) or 0
+  if grace > 0 then return { 'grace', grace, ticket } end
   return { 'busy', left, ticket }
 end
 
@@ -43,12 +45,12 @@ function operations.release(lock, queue, owner, request)
   return owned and 1 or 0
 end
 
--- Owner: the server's reign as primary, which gets one grace however many clients ask for it.
--- Amount: the length of the grace.
+-- Owner: the grace's bounds and the server's reign as primary, which gets one grace however many
+-- clients ask for it. Amount: how much of the grace is left.
 function operations.startGrace(reignKey, _, reign, request)
   if call('SET', reignKey, reign, 'GET') == reign then return 0 end
-  call('SET', graceKey, request.amount, 'PX', request.amount)
-  calm, graceLeft = false, request.amount
+  call('SET', graceKey, reign, 'PX', request.amount)
+  calm = false
   return 1
 end
 

@@ -46,7 +46,7 @@ local function serve(lock, queue, asker)
     local presence = -(call('ZSCORE', queue, client) or 0) - millis()
     if presence > 0 or asker and client == clientOf(asker) then
       local length = math.min(tonumber(ttl), presence > 0 and presence or PRESENCE, PRESENCE)
-      local token = grantsOpen() and take(lock, owner, mode, length)
+      local token = graceLeft(ttl) <= 0 and take(lock, owner, mode, length)
       if not token then return true end
       if owner ~= asker then notify(owner, 'grant ' .. whole(token) .. ' ' .. whole(head[2])) end
     end
