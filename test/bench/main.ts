@@ -8,8 +8,14 @@ import { RedisServer } from '../support/redis-server.js';
 import { featuresSuite } from './suites/features.js';
 import { peersSuite } from './suites/peers.js';
 import { scaleSuite } from './suites/scale.js';
+import { storesSuite } from './suites/stores.js';
 
-const SUITES = { peers: peersSuite, features: featuresSuite, scale: scaleSuite };
+const SUITES = {
+  peers: peersSuite,
+  features: featuresSuite,
+  stores: storesSuite,
+  scale: scaleSuite,
+};
 const PAGE = 'docs/performance.md';
 
 const { values, positionals } = parseArgs({

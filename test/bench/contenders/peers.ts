@@ -2,7 +2,8 @@ import { createRequire } from 'node:module';
 import { Module } from '@nestjs/common';
 import type { DynamicModule, Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { Redis } from 'ioredis';
+import { Cluster, Redis } from 'ioredis';
+import type { ClusterNode } from 'ioredis';
 import { PATIENCE, RETRY_DELAY, TTL } from './contender.js';
 import type { Locker } from './contender.js';
 
@@ -24,9 +25,12 @@ async function provide<Service>(lockModule: DynamicModule, service: Type<Service
   return (await NestFactory.createApplicationContext(App, { logger: false })).get(service);
 }
 
-export async function redisSemaphore(config: Config): Promise<Locker> {
+export async function redisSemaphore(
+  config: Config & { cluster?: ClusterNode[] },
+): Promise<Locker> {
   const { Mutex } = await import('redis-semaphore');
-  const redis = connect(config);
+  const { cluster, pipelined: enableAutoPipelining } = config;
+  const redis = cluster ? new Cluster(cluster, { enableAutoPipelining }) : connect(config);
   const options = { lockTimeout: TTL, acquireTimeout: PATIENCE, retryInterval: RETRY_DELAY };
   return async (key, body) => {
     const mutex = new Mutex(redis, key, options);
