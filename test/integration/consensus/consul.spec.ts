@@ -8,8 +8,14 @@ import { describeWith } from '../../support/describe-with.js';
 import { startApp } from '../../support/lock-app.js';
 import { HOST } from '../../support/server-process.js';
 import { until } from '../../support/until.js';
-import { afterTest, expectToBeRefused, expectToLock } from './backends.js';
-import { openBare, proxyTo, useServer } from './backends.js';
+import {
+  afterTest,
+  expectToBeRefused,
+  expectToLock,
+  openBare,
+  proxyTo,
+  useServer,
+} from './backends.js';
 import { useCertificate } from './certificate.js';
 
 describeWith(['consul'], 'ConsulLockStore', () => {

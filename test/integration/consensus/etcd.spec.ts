@@ -8,7 +8,14 @@ import { EtcdServer } from '../../support/etcd-server.js';
 import { startApp } from '../../support/lock-app.js';
 import { freePort, HOST } from '../../support/server-process.js';
 import { until } from '../../support/until.js';
-import { afterTest, expectToBeRefused, expectToLock, openBare, useServer } from './backends.js';
+import {
+  afterTest,
+  expectToBeRefused,
+  expectToLock,
+  openBare,
+  proxyTo,
+  useServer,
+} from './backends.js';
 import { useCertificate } from './certificate.js';
 
 const storeOf = (etcd: EtcdSource) => new EtcdLockStore({ etcd });
@@ -55,6 +62,17 @@ describeWith(['etcd'], 'EtcdLockStore', () => {
     for (const lease of await server().leases()) await server().call('lease/revoke', lease);
     await locks.withLock('other', () => 0, { ttl: '3s' });
     await until(() => lock.signal.aborted);
+  });
+
+  test('has a waiter ask again when its watch breaks', async () => {
+    const proxy = await proxyTo(server().port);
+    const { store, claim } = await openBare(storeOf(`${HOST}:${proxy.port}`));
+    let woken = false;
+    await store.acquire(claim('watched'));
+    await store.acquire(claim('watched', { queue: true, wake: () => (woken = true) }));
+    await until(() => server().watches());
+    proxy.reset();
+    await until(() => woken);
   });
 
   test('serves a waiter across a compaction', async () => {

@@ -9,8 +9,14 @@ import { startApp } from '../../support/lock-app.js';
 import { HOST } from '../../support/server-process.js';
 import { blockFor, until } from '../../support/until.js';
 import { ZooKeeperServer } from '../../support/zookeeper-server.js';
-import { afterTest, expectToBeRefused, expectToLock } from './backends.js';
-import { openBare, proxyTo, useServer } from './backends.js';
+import {
+  afterTest,
+  expectToBeRefused,
+  expectToLock,
+  openBare,
+  proxyTo,
+  useServer,
+} from './backends.js';
 
 describeWith(['zookeeper'], 'ZooKeeperLockStore', () => {
   const server = useServer(() => ZooKeeperServer.start());

@@ -7,10 +7,13 @@ type Stream = IDuplexStream<IWatchRequest, IWatchResponse>;
 
 interface Watch {
   readonly entry: Entry;
-  readonly onDeleted: () => void;
+  readonly wake: () => void;
 }
 
-/** Watches for deleted keys, on one stream. If that breaks, waiters watch anew when they next ask. */
+/** Keeps a stream that fails again and again from making its waiters spin. */
+const WAKE_AFTER_BREAK = 50;
+
+/** Watches for deleted keys, on one stream. If that breaks, its waiters are woken to watch anew. */
 export class Watches {
   readonly #connection: Connection;
   readonly #watches = new Map<number, Watch>();
@@ -25,9 +28,9 @@ export class Watches {
    * Gives the watch's id. It starts from now, and then looks whether the key has gone already: etcd
    * serves a watch from an earlier revision up to 100 ms late, and not at all after a compaction.
    */
-  add(entry: Entry, onDeleted: () => void): number {
+  add(entry: Entry, wake: () => void): number {
     const id = ++this.#lastId;
-    this.#watches.set(id, { entry, onDeleted });
+    this.#watches.set(id, { entry, wake });
     this.#write({ create_request: { key: entry.key, watch_id: id, filters: [FilterType.Noput] } });
     return id;
   }
@@ -43,6 +46,7 @@ export class Watches {
   reset(): void {
     void this.#stream?.then((stream) => stream?.cancel());
     this.#stream = undefined;
+    for (const { wake } of this.#watches.values()) setTimeout(wake, WAKE_AFTER_BREAK).unref();
     this.#watches.clear();
   }
 
@@ -71,7 +75,7 @@ export class Watches {
     const watch = this.#watches.get(id);
     if (!watch || (created && (await this.#exists(watch.entry))) || !this.has(id)) return;
     this.cancel(id);
-    watch.onDeleted();
+    watch.wake();
   }
 
   /** Asks the member that serves the watch, whose view is the one that matters. */
