@@ -16,6 +16,7 @@ export const SERVERS = {
   redis8: { program: 'redis-server', conda: 'redis-server>=8', ambiguous: true },
   valkey: { program: 'valkey-server', conda: 'valkey-server' },
   postgres: { program: 'initdb', apt: 'postgresql', conda: 'postgresql' },
+  pgbouncer: { program: 'pgbouncer', apt: 'pgbouncer' },
   mariadb: { program: 'mariadbd', apt: 'mariadb-server' },
   mysql: { program: 'mysqld', conda: 'mysql-server=8', ambiguous: true },
   etcd: { program: 'etcd', apt: 'etcd-server', conda: 'etcd' },

@@ -5,10 +5,10 @@ import pg from 'pg';
 import { freePort, HOST, programOf, ServerProcess } from './server-process.js';
 
 const NOBODY = 65_534;
+/** PostgreSQL and PgBouncer refuse to run as root. */
+export const UNPRIVILEGED = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
 
 export class PostgresServer extends ServerProcess {
-  // PostgreSQL refuses to run as root.
-  private readonly user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
   private readonly initdb = realpathSync(programOf('postgres'));
 
   constructor(
@@ -16,9 +16,9 @@ export class PostgresServer extends ServerProcess {
     private readonly settings: string[],
   ) {
     super();
-    if (this.user) chownSync(this.folder, NOBODY, NOBODY);
+    if (UNPRIVILEGED) chownSync(this.folder, NOBODY, NOBODY);
     const args = ['-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '-N'];
-    execFileSync(this.initdb, args, { cwd: this.folder, ...this.user });
+    execFileSync(this.initdb, args, { cwd: this.folder, ...UNPRIVILEGED });
   }
 
   /** Each setting is `name=value`. */
@@ -48,7 +48,7 @@ export class PostgresServer extends ServerProcess {
       'data',
       ...[...own, ...this.settings].flatMap((setting) => ['-c', setting]),
     ];
-    return { program: join(dirname(this.initdb), 'postgres'), args, options: this.user };
+    return { program: join(dirname(this.initdb), 'postgres'), args, options: UNPRIVILEGED };
   }
 
   protected probe() {
