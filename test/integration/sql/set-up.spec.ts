@@ -89,6 +89,8 @@ onSqlDatabases('setting up', (site) => {
   });
 
   test('a refused login is no outage, so failOpen does not run the body', async () => {
+    // MySQL answers a user it does not know with the error of a plugin picked at random.
+    if (!site.isPostgres) await createUser('nobody');
     const { locks } = await start(urlFor('nobody', 'wrong'));
     await expect(locks.withLock('k', () => 'ran', { failOpen: true })).rejects.toThrow(/nobody/);
   });
