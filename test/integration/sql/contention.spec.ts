@@ -8,10 +8,10 @@ import { until } from '../../support/until.js';
 const range = (length: number) => Array.from({ length }, (_, index) => index);
 
 onSqlDatabases('contention', (site) => {
-  const start = (url = site.server.url, table?: string) =>
+  const start = (url = site.server.url, table?: string, storeTimeout = 10_000) =>
     startApp({
       store: site.database.store(url, { table }),
-      storeTimeout: 10_000,
+      storeTimeout,
       defaults: { wait: 30_000, ttl: 30_000 },
     });
   const startFarAway = async (latency: number) => {
@@ -20,42 +20,52 @@ onSqlDatabases('contention', (site) => {
     return start(url);
   };
 
-  test('every mix of readers, writers and single attempts excludes, with growing tokens', async () => {
-    const apps = await Promise.all([start(), start(), startFarAway(1), startFarAway(3)]);
-    const kinds: LockOptions[] = [{}, { fair: true }, { mode: 'read' }, { wait: 0 }];
-    const keys = range(12).map(() => ({ inside: new Set<LockOptions>(), finished: 0 }));
-    const tokens: string[] = [];
-    const faults: string[] = [];
-    const body = (index: number, options: LockOptions) => async (lock: Lock) => {
-      const key = keys[index]!;
-      const sharing = [...key.inside, options].every(({ mode }) => mode === 'read');
-      if (key.inside.size > 0 && !sharing) faults.push('overlap');
-      if (options.mode !== 'read' && lock.fencingToken <= key.finished) faults.push('token order');
-      key.finished = Math.max(key.finished, lock.fencingToken);
-      tokens.push(`${index} ${lock.fencingToken}`);
-      key.inside.add(options);
-      await sleep(Math.random() * 8);
-      key.inside.delete(options);
-    };
-    const endAt = performance.now() + 3000;
-    const callers = apps.flatMap(({ locks }) =>
-      kinds.map(async (kind) => {
-        while (performance.now() < endAt) {
-          // Low keys are crowded, and high ones mostly free.
-          const index = Math.floor(Math.random() ** 2 * keys.length);
-          const onBusy = kind.wait === 0 ? () => undefined : undefined;
-          await locks.withLock(index, body(index, { ...kind }), { ...kind, onBusy });
-        }
-      }),
-    );
-    await Promise.all(callers);
-    expect(faults).toEqual([]);
-    expect(new Set(tokens).size).toBe(tokens.length);
-    expect(tokens.length).toBeGreaterThan(50);
-  });
+  test.each([
+    { where: 'many keys', keyCount: 12, copies: 1 },
+    { where: 'one crowded key', keyCount: 1, copies: 8 },
+  ])(
+    'readers, writers and single attempts exclude, with growing tokens, on $where',
+    async ({ keyCount, copies }) => {
+      const apps = await Promise.all([start(), start(), startFarAway(1), startFarAway(3)]);
+      const kinds: LockOptions[] = [{}, { fair: true }, { mode: 'read' }, { wait: 0 }];
+      const keys = range(keyCount).map(() => ({ inside: new Set<LockOptions>(), finished: 0 }));
+      const tokens: string[] = [];
+      const faults: string[] = [];
+      const body = (index: number, options: LockOptions) => async (lock: Lock) => {
+        const key = keys[index]!;
+        const sharing = [...key.inside, options].every(({ mode }) => mode === 'read');
+        if (key.inside.size > 0 && !sharing) faults.push('overlap');
+        if (options.mode !== 'read' && lock.fencingToken <= key.finished)
+          faults.push('token order');
+        key.finished = Math.max(key.finished, lock.fencingToken);
+        tokens.push(`${index} ${lock.fencingToken}`);
+        key.inside.add(options);
+        await sleep(Math.random() * 8);
+        key.inside.delete(options);
+      };
+      const endAt = performance.now() + 2000;
+      const callers = apps.flatMap(({ locks }) =>
+        range(copies)
+          .flatMap(() => kinds)
+          .map(async (kind) => {
+            while (performance.now() < endAt) {
+              // Low keys are crowded, and high ones mostly free.
+              const index = Math.floor(Math.random() ** 2 * keys.length);
+              const onBusy = kind.wait === 0 ? () => undefined : undefined;
+              await locks.withLock(index, body(index, { ...kind }), { ...kind, onBusy });
+            }
+          }),
+      );
+      await Promise.all(callers);
+      expect(faults).toEqual([]);
+      expect(new Set(tokens).size).toBe(tokens.length);
+      expect(tokens.length).toBeGreaterThan(50);
+    },
+  );
 
   test('of single attempts that meet on a free key, exactly one wins', async () => {
-    const apps = await Promise.all(range(4).map(() => start()));
+    // A refusal in such a race can take half of the timeout.
+    const apps = await Promise.all(range(4).map(() => start(undefined, undefined, 4000)));
     for (const round of range(10)) {
       const winners = range(20).map(async (key) => {
         const tries = await Promise.all(apps.map(({ locks }) => locks.tryAcquire([round, key])));

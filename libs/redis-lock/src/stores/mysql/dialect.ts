@@ -1,9 +1,18 @@
 import type { Dialect } from '../sql/dialect.js';
 import { DEFAULT_TABLE, quoteTable } from '../sql/options.js';
 import { byPrimaryKey } from '../sql/rows.js';
+import type { RowId } from '../sql/rows.js';
 
 function bytes(hex: string): string {
   return `x'${hex}'`;
+}
+
+// A scan, which the optimizer likes on a small table, would have a delete lock every row and gap.
+function lookUp(table: string, rows: readonly RowId[]): string {
+  const ids = rows
+    .toSorted(byPrimaryKey)
+    .map(({ key, id }) => `lock_key = ${bytes(key)} AND claim_id = ${bytes(id)}`);
+  return `${table} FORCE INDEX (PRIMARY) WHERE (${ids.join(' OR ')})`;
 }
 
 function schema(table: string): string {
@@ -19,7 +28,9 @@ function schema(table: string): string {
   expires_at BIGINT          NOT NULL,
   action     VARCHAR(8)      NOT NULL,
   lease_ms   BIGINT          NOT NULL,
-  PRIMARY KEY (lock_key, claim_id)
+  PRIMARY KEY (lock_key, claim_id),
+  INDEX by_place (lock_key, mode, place, claim_id),
+  INDEX by_token (lock_key, token)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET ascii`;
 }
 
@@ -34,14 +45,11 @@ export const MYSQL: Dialect = {
   onConflict: 'ON DUPLICATE KEY UPDATE',
   // MariaDB has no other way to say it.
   offered: (column) => `VALUES(${column})`,
-  // A scan, which the optimizer likes on a small table, would lock every row and every gap.
-  remove: (table, rows, condition) => {
-    const ids = rows
-      .toSorted(byPrimaryKey)
-      .map(({ key, id }) => `lock_key = ${bytes(key)} AND claim_id = ${bytes(id)}`);
-    return `DELETE ${table} FROM ${table} FORCE INDEX (PRIMARY)
-      WHERE (${ids.join(' OR ')}) AND ${condition}`;
-  },
+  using: (index) => `FORCE INDEX (${index})`,
+  inIndexOrder: '',
+  lookUp,
+  remove: (table, rows, condition) =>
+    `DELETE ${table} FROM ${lookUp(table, rows)} AND ${condition}`,
 };
 
 /** The `CREATE TABLE` statement of a `MysqlLockStore`, for a migration. */

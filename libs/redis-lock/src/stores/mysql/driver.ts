@@ -46,7 +46,12 @@ export class MysqlDriver implements Driver {
       return;
     }
     const settings = typeof source === 'string' ? { uri: source } : source;
-    const defaults = { connectionLimit: POOL_SIZE, connectTimeout: timeout, trace: false };
+    const defaults = {
+      connectionLimit: POOL_SIZE,
+      connectTimeout: timeout,
+      trace: false,
+      multipleStatements: true,
+    };
     this.#pool = mysql.createPool({ ...defaults, ...settings });
     const connections = (this.#ownConnections = new Set());
     this.#pool.on('connection', (connection) => {
@@ -63,6 +68,9 @@ export class MysqlDriver implements Driver {
         connection.on('error', ignore);
         resolve({
           query: (sql) => this.#query(connection, sql),
+          chain: connection.config.multipleStatements
+            ? (write, read) => this.#query(connection, `${write};${read}`)
+            : undefined,
           release: () => connection.off('error', ignore).release(),
           destroy: () => {
             this.#waryUntil = now() + WARY_FOR;
@@ -97,7 +105,7 @@ export class MysqlDriver implements Driver {
    * the app's. That costs two more round trips, so it is done only after a failure.
    */
   async #query(connection: mysql.PoolConnection, sql: string): Promise<unknown[][]> {
-    if (now() >= this.#waryUntil || sql.startsWith('SELECT')) return query(connection, sql);
+    if (now() >= this.#waryUntil || /^\(?SELECT/.test(sql)) return query(connection, sql);
     const [setting, seconds] = ['innodb_lock_wait_timeout', Math.ceil(this.#timeout / 1000)];
     await query(connection, `SET @nest_lock_wait = @@${setting}, ${setting} = ${seconds}`);
     try {
@@ -111,10 +119,14 @@ export class MysqlDriver implements Driver {
 function query(connection: mysql.PoolConnection, sql: string): Promise<unknown[][]> {
   return new Promise((resolve, reject) => {
     const options = { sql, rowsAsArray: true, nestTables: false };
-    connection.query<mysql.ResultSetHeader | mysql.RowDataPacket[][]>(options, (error, result) => {
+    connection.query(options, (error, result: unknown) => {
       if (error) return reject(error);
-      if (Array.isArray(result)) return resolve(result);
-      if (!(result.serverStatus & IN_TRANSACTION)) return resolve([]);
+      // A write gives a header, a read gives rows that are arrays, and a chain gives one of each.
+      const isChain = Array.isArray(result) && result.length > 0 && !Array.isArray(result[0]);
+      const parts = (isChain ? result : [result]) as (mysql.ResultSetHeader | unknown[][])[];
+      if (parts.every((part) => Array.isArray(part) || !(part.serverStatus & IN_TRANSACTION))) {
+        return resolve(parts.find((part) => Array.isArray(part)) ?? []);
+      }
       const problem = 'The pool lent a connection with autocommit off or a transaction left open';
       reject(new StoreError('unsafe', problem));
     });

@@ -1,5 +1,8 @@
+import { createHash } from 'node:crypto';
 import type { Dialect } from '../sql/dialect.js';
 import { DEFAULT_TABLE, quoteTable } from '../sql/options.js';
+import { KEEPER } from '../sql/rows.js';
+import type { RowId } from '../sql/rows.js';
 
 /** Any number would do: it only has to be the same in every instance. */
 const CREATION_LOCK = 0x6e_65_73_74_6c_6b;
@@ -8,8 +11,18 @@ function bytes(hex: string): string {
   return `E'\\\\x${hex}'`;
 }
 
+/** The limit keeps the planner from turning this into a join that reads all the rows of a key. */
+function lookUp(table: string, rows: readonly RowId[], lock = ''): string {
+  const ids = rows.map(({ key, id }) => `(${bytes(key)}::bytea,${bytes(id)}::bytea)`);
+  return `(VALUES ${ids.join()}) wanted (k, id), LATERAL (
+    SELECT ctid, * FROM ${table} WHERE lock_key = k AND claim_id = id LIMIT 1 ${lock}) found`;
+}
+
 // Spare room lets a row change within its page. Truncation by vacuum would stall every lock.
+// The indexes are partial so that no planner takes one for a look-up by primary key.
 function schema(table: string): string {
+  // An index's name must be unique in its schema, and the table's may leave no room for a suffix.
+  const tag = createHash('sha256').update(table.split('.').at(-1)!).digest('hex').slice(0, 12);
   return `CREATE TABLE IF NOT EXISTS ${table} (
   lock_key   bytea    NOT NULL,
   claim_id   bytea    NOT NULL,
@@ -23,7 +36,11 @@ function schema(table: string): string {
   action     text     NOT NULL,
   lease_ms   bigint   NOT NULL,
   PRIMARY KEY (lock_key, claim_id)
-) WITH (fillfactor = 50, vacuum_truncate = false)`;
+) WITH (fillfactor = 50, vacuum_truncate = false);
+CREATE INDEX IF NOT EXISTS locks_by_place_${tag}
+  ON ${table} (lock_key, mode, place, claim_id) WHERE place >= ${KEEPER};
+CREATE INDEX IF NOT EXISTS locks_by_token_${tag}
+  ON ${table} (lock_key, token) WHERE token > 0`;
 }
 
 export const POSTGRES: Dialect = {
@@ -34,16 +51,16 @@ export const POSTGRES: Dialect = {
   create: (table) => `SELECT pg_advisory_xact_lock(${CREATION_LOCK}); ${schema(table)}`,
   onConflict: 'ON CONFLICT (lock_key, claim_id) DO UPDATE SET',
   offered: (column) => `excluded.${column}`,
+  using: () => '',
+  // A queue builds up faster than the statistics that would tell the planner of it.
+  inIndexOrder: 'SET LOCAL enable_sort = off;',
+  lookUp,
   // It waits for no row, so it cannot deadlock, whatever order the planner picks.
   remove: (table, rows, condition) => `DELETE FROM ${table} WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM ${table}
-    WHERE lock_key IN (${rows.map((row) => bytes(row.key)).join()})
-      AND encode(claim_id, 'hex') IN (${rows.map((row) => `'${row.id}'`).join()})
-      AND ${condition}
-    FOR UPDATE SKIP LOCKED))`,
+    SELECT ctid FROM ${lookUp(table, rows, 'FOR UPDATE SKIP LOCKED')} WHERE ${condition}))`,
 };
 
-/** The `CREATE TABLE` statement of a `PostgresLockStore`, for a migration. */
+/** The `CREATE TABLE` and `CREATE INDEX` statements of a `PostgresLockStore`, for a migration. */
 export function postgresLockTable(table: string = DEFAULT_TABLE): string {
   return schema(quoteTable(table, '"'));
 }

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import { StoreError } from '../../core/store-error.js';
-import { ignore, POOL_SIZE } from '../sql/driver.js';
+import { ignore, keepsConnection, POOL_SIZE } from '../sql/driver.js';
 import type { Connection, Driver, Fault } from '../sql/driver.js';
 
 export type PostgresSource = string | pg.PoolConfig | pg.Pool;
@@ -21,10 +21,12 @@ export class PostgresDriver implements Driver {
   readonly #ownClients: Set<pg.Client> | undefined;
   /** Settings for one transaction, so that they hold behind a pooler and stay out of the app's. */
   readonly #preamble: string;
+  readonly #timeLimit: string;
 
   constructor(source: PostgresSource, timeout: number) {
     // A statement that we have given up on must not stay on the server, holding a connection.
-    this.#preamble = `SET LOCAL statement_timeout = ${timeout};
+    this.#timeLimit = `SET LOCAL statement_timeout = ${timeout};`;
+    this.#preamble = `${this.#timeLimit}
       SELECT set_config('synchronous_commit', 'on', true)
       WHERE current_setting('synchronous_commit') = 'off';`;
     if (typeof source !== 'string' && 'totalCount' in source) {
@@ -44,15 +46,27 @@ export class PostgresDriver implements Driver {
 
   async connect(): Promise<Connection> {
     const client = (await this.pool.connect()).on('error', ignore);
+    const send = async (text: string): Promise<unknown[][]> => {
+      const results = await client.query({ text, rowMode: 'array' });
+      // Older versions of pg cannot tell.
+      if (client.getTransactionStatus?.() === 'T') {
+        throw new StoreError('unsafe', 'The pool lent a connection with a transaction left open');
+      }
+      return (results as unknown as pg.QueryArrayResult[]).at(-1)!.rows;
+    };
+    const chain = async (write: string, read: string): Promise<unknown[][]> => {
+      try {
+        return await send(`BEGIN;${this.#preamble}${write};COMMIT;${this.#timeLimit}${read}`);
+      } catch (error) {
+        if (error instanceof Error && keepsConnection(this.classify(error)))
+          await client.query('ROLLBACK');
+        throw error;
+      }
+    };
     return {
-      query: async (sql) => {
-        const results = await client.query({ text: this.#preamble + sql, rowMode: 'array' });
-        // Older versions of pg cannot tell.
-        if (client.getTransactionStatus?.() === 'T') {
-          throw new StoreError('unsafe', 'The pool lent a connection with a transaction left open');
-        }
-        return (results as unknown as pg.QueryArrayResult[]).at(-1)!.rows;
-      },
+      query: (sql) => send(this.#preamble + sql),
+      // Its COMMIT must never end a transaction that the app left open.
+      chain: client.getTransactionStatus?.() === 'I' ? chain : undefined,
       release: () => client.off('error', ignore).release(),
       destroy: () => {
         client.release(true);

@@ -1,29 +1,35 @@
 import { now } from '../../core/alarm-clock.js';
-import { messageOf } from '../../core/errors.js';
-import { asStoreError, StoreError } from '../../core/store-error.js';
+import { StoreError } from '../../core/store-error.js';
 import type { ClaimTable } from './claim-table.js';
 import { POOL_SIZE } from './driver.js';
 import type { KeyView } from './key-view.js';
+import type { Focus } from './reads.js';
+import { BATCH_SIZE } from './rows.js';
 import type { Write } from './rows.js';
 
 const MAX_BATCHES = POOL_SIZE - 1;
-/** In keys, and in writes. Small enough that Node and the database work side by side. */
-export const BATCH_SIZE = 128;
 
-interface Step {
+interface Request {
   readonly key: string;
+  /** The row that the view must show, if it exists. */
+  readonly id?: string;
   readonly writes: readonly Write[];
   readonly deadline: number;
   /** Goes first, and even while another batch has its key. */
-  readonly urgent: boolean;
+  readonly urgent?: boolean;
+}
+
+interface Step extends Request {
   readonly resolve: (view: KeyView) => void;
   readonly reject: (error: unknown) => void;
 }
 
 /** Told of every view. `moved` says that the batch may have made it some waiter's turn. */
-export type ViewListener = (view: KeyView, moved: boolean) => void;
+export type ViewListener = (key: string, view: KeyView, moved: boolean) => void;
 
 const MOVES_THE_LINE = new Set(['wait', 'release', 'reap', 'evict']);
+/** Several steps may ask for one of these, and one write to the row serves them all. */
+const SHARED = new Set(['reap', 'keep']);
 
 /**
  * Runs the steps of one turn of the event loop together: one statement commits their writes, and
@@ -43,9 +49,9 @@ export class Batcher {
   }
 
   /** Commits the writes, and gives the key as a later statement saw it. */
-  step(key: string, writes: readonly Write[], deadline: number, urgent = false): Promise<KeyView> {
+  step(request: Request): Promise<KeyView> {
     return new Promise((resolve, reject) => {
-      this.#queue.push({ key, writes, deadline, urgent, resolve, reject });
+      this.#queue.push({ ...request, resolve, reject });
       this.#schedule();
     });
   }
@@ -81,9 +87,9 @@ export class Batcher {
     const rows = new Set<string>();
     const offer = (step: Step): void => {
       if (rows.size >= BATCH_SIZE || keys.size >= BATCH_SIZE) return;
-      // A statement can write a row only once. Any write reaps, so a second reap is left out.
-      if (step.writes.some(({ id, action }) => action !== 'reap' && rows.has(id))) return;
-      for (const { id } of step.writes) rows.add(id);
+      // A statement can write a row only once.
+      if (step.writes.some((write) => !SHARED.has(write.action) && rows.has(nameOf(write)))) return;
+      for (const write of step.writes) rows.add(nameOf(write));
       keys.add(step.key);
       taken.add(step);
     };
@@ -105,32 +111,33 @@ export class Batcher {
 
   async #run(steps: Step[]): Promise<void> {
     const writes = new Map<string, Write>();
-    for (const write of steps.flatMap((step) => step.writes)) {
-      if (!writes.has(write.id)) writes.set(write.id, write);
+    const focuses = new Map<string, Focus>();
+    for (const { key, id, writes: asked } of steps) {
+      const focus: Focus = focuses.get(key) ?? { key, ids: new Set(), tokens: [] };
+      focuses.set(key, focus);
+      if (id) focus.ids.add(id);
+      for (const write of asked) {
+        if (!writes.has(nameOf(write))) writes.set(nameOf(write), write);
+        if (write.token) focus.tokens.push(write.token);
+      }
     }
-    let written = false;
     try {
-      if (writes.size > 0) await this.#table.write([...writes.values()]);
-      written = writes.size > 0;
-      const views = await this.#table.read([...new Set(steps.map((step) => step.key))]);
+      const views = await this.#table.exchange([...writes.values()], [...focuses.values()]);
       const moves = [...writes.values()].filter((write) => MOVES_THE_LINE.has(write.action));
       const moved = new Set(moves.map((write) => write.key));
-      for (const [key, view] of views) this.#listener(view, moved.has(key));
+      for (const [key, view] of views) this.#listener(key, view, moved.has(key));
       for (const step of steps) step.resolve(views.get(step.key)!);
     } catch (error) {
-      if (!written && steps.length > 1 && this.#table.database.faultOf(error) === 'badRow') {
+      if (steps.length > 1 && this.#table.database.faultOf(error) === 'badRow') {
         const middle = steps.length >> 1;
         await this.#run(steps.slice(0, middle));
         return this.#run(steps.slice(middle));
       }
-      const failure = written ? afterWrite(error) : error;
-      for (const step of steps) step.reject(failure);
+      for (const step of steps) step.reject(error);
     }
   }
 }
 
-/** The same failure, for a request that has already changed something. */
-export function afterWrite(cause: unknown): unknown {
-  const known = asStoreError(cause);
-  return known?.unsent ? new StoreError(known.kind, messageOf(cause), { cause }) : cause;
+function nameOf({ key, id }: Write): string {
+  return `${key} ${id}`;
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 
-const ORIGIN_BYTES = 10;
+export const ORIGIN_BYTES = 10;
 const SEQUENCE_DIGITS = 12;
 
 /** Makes row ids: 16 bytes in hex, which name the store that made them and sort by age. */

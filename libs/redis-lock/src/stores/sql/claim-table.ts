@@ -1,13 +1,22 @@
+import { now } from '../../core/alarm-clock.js';
 import { messageOf } from '../../core/errors.js';
-import { asStoreError, StoreError } from '../../core/store-error.js';
+import { StoreError } from '../../core/store-error.js';
 import type { LockMode, StoreContext, StoredHolder } from '../../core/store.js';
+import { throwUnsent } from '../consensus/unsent.js';
+import { afterWrite } from './database.js';
 import type { Database } from './database.js';
 import { KeyView } from './key-view.js';
+import type { Focus } from './reads.js';
 import { FLOOR, fromHex } from './rows.js';
 import type { Row, RowId, Write } from './rows.js';
 import type { Statements } from './statements.js';
 
 export type DescribedRow = Row & Required<Omit<StoredHolder, 'token'>>;
+
+/** A key with more rows than this is crowded, and only an excerpt of it is read. */
+const CROWD = 32;
+/** How often the crowded keys are forgotten, in milliseconds. */
+const CROWD_MEMORY = 1000;
 
 /** The table of claims. It is set up before its first use, however late that turns out to be. */
 export class ClaimTable {
@@ -15,6 +24,8 @@ export class ClaimTable {
   readonly #sql: Statements;
   readonly #mayCreate: boolean;
   readonly #context: StoreContext;
+  readonly #crowded = new Set<string>();
+  #forgetCrowdsAt = 0;
   #ready: Promise<void> | undefined;
 
   constructor(database: Database, sql: Statements, mayCreate: boolean, context: StoreContext) {
@@ -27,35 +38,45 @@ export class ClaimTable {
   ready(): Promise<void> {
     return (this.#ready ??= this.#setUp().catch((cause: unknown) => {
       this.#ready = undefined;
-      const kind = asStoreError(cause)?.kind;
-      throw kind ? new StoreError(kind, messageOf(cause), { cause, unsent: true }) : cause;
+      return throwUnsent(cause);
     }));
   }
 
-  async write(writes: readonly Write[]): Promise<void> {
-    await this.#query(this.#sql.write(writes));
+  /** Commits the writes, and then reads the keys. */
+  async exchange(
+    writes: readonly Write[],
+    focuses: readonly Focus[],
+  ): Promise<Map<string, KeyView>> {
+    if (now() >= this.#forgetCrowdsAt) {
+      this.#crowded.clear();
+      this.#forgetCrowdsAt = now() + CROWD_MEMORY;
+    }
+    const excerpted = new Set(
+      focuses.map(({ key }) => key).filter((key) => this.#crowded.has(key)),
+    );
+    let views = await this.#read(focuses, excerpted, writes);
+    try {
+      while (!views) views = await this.#read(focuses, excerpted, []);
+    } catch (error) {
+      throw writes.length > 0 ? afterWrite(error) : error;
+    }
+    return views;
   }
 
-  async read(keys: readonly string[]): Promise<Map<string, KeyView>> {
-    const found = await this.#query(this.#sql.read(keys));
-    const rows = new Map([FLOOR.key, ...keys].map((key) => [key, [] as Row[]]));
-    for (const row of found.map(toRow)) rows.get(row.key)!.push(row);
-    const floor = rows.get(FLOOR.key)![0]?.token ?? 0;
-    const now = found[0] ? clockOf(found[0]) : 0;
-    return new Map(keys.map((key) => [key, new KeyView(rows.get(key)!, floor, now)]));
-  }
-
+  /** The holders and waiters of a key, in the order they are served. */
   async describe(key: string): Promise<DescribedRow[]> {
-    return (await this.#query(this.#sql.describe(key))).map((values) => {
-      const [row, now] = [toRow(values), clockOf(values)];
+    const found = await this.#query(this.#sql.describe(key));
+    const clock = clockOf(found);
+    const described = found.map((values): [string, DescribedRow] => {
+      const row = toRow(values);
       const [owner, since] = values.slice(-2);
-      return {
-        ...row,
-        owner: fromHex(String(owner)),
-        age: Math.round((now - Number(since)) / 1000),
-        expiresIn: Math.round((row.expiresAt - now) / 1000),
-      };
+      const age = Math.round((clock - Number(since)) / 1000);
+      const expiresIn = Math.round((row.expiresAt - clock) / 1000);
+      return [row.id, { ...row, owner: fromHex(String(owner)), age, expiresIn }];
     });
+    const rows = new Map(described);
+    const view = new KeyView(rows, 0, clock);
+    return view.line.filter((row) => view.isLive(row)).map(({ id }) => rows.get(id)!);
   }
 
   async heldKeys(prefix: string, after: string, limit: number): Promise<string[]> {
@@ -69,14 +90,43 @@ export class ClaimTable {
   /** The floor rises first, so no reader misses both a row and its token. */
   async remove(rows: readonly (RowId & { token: number })[]): Promise<void> {
     const token = Math.max(...rows.map((row) => row.token));
-    await this.write([{ ...FLOOR, action: 'hold', token }]);
+    await this.#query(this.#sql.write([{ ...FLOOR, action: 'hold', token }]));
     await this.#query(this.#sql.remove(rows, token));
   }
 
-  async #query(sql: string): Promise<unknown[][]> {
+  /** Gives nothing if there were too many rows, and then adds the keys at fault to `excerpted`. */
+  async #read(
+    focuses: readonly Focus[],
+    excerpted: Set<string>,
+    writes: readonly Write[],
+  ): Promise<Map<string, KeyView> | undefined> {
+    const keys = focuses.map(({ key }) => key);
+    const whole = keys.filter((key) => !excerpted.has(key));
+    const crowded = focuses.filter(({ key }) => excerpted.has(key));
+    // One row is the floor, and one more shows that some key is over its share.
+    const limit = whole.length * CROWD + 2;
+    const write = writes.length > 0 ? this.#sql.write(writes) : undefined;
+    const found = await this.#query(this.#sql.reads.text(whole, limit, crowded), write);
+    const rows = new Map([FLOOR.key, ...keys].map((key) => [key, new Map<string, Row>()]));
+    for (const row of found.map(toRow)) rows.get(row.key)!.set(row.id, row);
+    const floor = rows.get(FLOOR.key)!.get(FLOOR.id);
+    const sizeOf = (key: string): number => rows.get(key)!.size;
+    if (whole.reduce((sum, key) => sum + sizeOf(key), floor ? 1 : 0) < limit) {
+      const view = (key: string): KeyView =>
+        new KeyView(rows.get(key)!, floor?.token ?? 0, clockOf(found), excerpted.has(key));
+      return new Map(keys.map((key) => [key, view(key)]));
+    }
+    for (const key of whole.filter((key) => sizeOf(key) > CROWD)) {
+      excerpted.add(key);
+      this.#crowded.add(key);
+    }
+    return undefined;
+  }
+
+  async #query(sql: string, write?: string): Promise<unknown[][]> {
     await this.ready();
     try {
-      return await this.database.query(sql);
+      return await this.database.query(sql, write);
     } catch (cause) {
       if (this.database.faultOf(cause) !== 'noTable') throw cause;
       this.#ready = undefined;
@@ -112,6 +162,6 @@ function toRow([key, id, mode, place, held, token, expiresAt]: unknown[]): Row {
   };
 }
 
-function clockOf(values: unknown[]): number {
-  return Number(values[7]);
+function clockOf(found: unknown[][]): number {
+  return Number(found[0]?.[7] ?? 0);
 }

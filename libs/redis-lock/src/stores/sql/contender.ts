@@ -2,14 +2,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../../core/alarm-clock.js';
 import { asStoreError, StoreError } from '../../core/store-error.js';
 import type { Claim, Grant, Refusal } from '../../core/store.js';
-import { afterWrite } from './batcher.js';
 import type { Batcher } from './batcher.js';
 import type { ClaimIds } from './claim-id.js';
+import { afterWrite } from './database.js';
 import { Entry } from './entry.js';
 import type { Janitor } from './janitor.js';
 import type { KeyView } from './key-view.js';
-import { LOST, toHex } from './rows.js';
+import type { Lobby } from './lobby.js';
+import { isWaiter, LOST, toHex } from './rows.js';
 import type { Write } from './rows.js';
+import { RECHECK } from './waiting-room.js';
 import type { WaitingRoom } from './waiting-room.js';
 
 /** What the claims of one store share. */
@@ -17,6 +19,7 @@ export interface Venue {
   readonly batcher: Batcher;
   readonly ids: ClaimIds;
   readonly janitor: Janitor;
+  readonly lobby: Lobby;
   readonly room: WaitingRoom;
   readonly timeout: number;
 }
@@ -41,10 +44,15 @@ export class Contender {
   }
 
   acquire(): Promise<Grant | Refusal> {
-    return this.#inTurn(() => this.#acquire());
+    const { lobby } = this.#venue;
+    if (!this.#entry && this.#claim.queue && !lobby.admits(this.#claim)) {
+      return Promise.resolve({ granted: false, retryIn: RECHECK, keptByOldest: true });
+    }
+    return this.#inTurn(() => this.#acquire()).finally(() => lobby.leave(this.#claim));
   }
 
   release(keepFor: number): Promise<boolean> {
+    this.#venue.lobby.leave(this.#claim);
     return this.#inTurn(() => this.#leave(keepFor));
   }
 
@@ -53,15 +61,18 @@ export class Contender {
     const entry = this.#entry;
     if (!entry?.token) return 0;
     const { batcher, timeout } = this.#venue;
-    const view = await batcher.step(this.#key, [entry.write('renew', ttl)], now() + timeout, true);
-    return view.isLive(view.row(entry.id)) ? ttl : 0;
+    const { key, id } = entry;
+    const writes = [entry.write('renew', ttl)];
+    const view = await batcher.step({ key, id, writes, deadline: now() + timeout, urgent: true });
+    const own = view.row(id);
+    return own && view.isLive(own) ? ttl : 0;
   }
 
   #inTurn<Reply>(request: () => Promise<Reply>): Promise<Reply> {
     const deadline = now() + this.#venue.timeout;
     const start = (): Promise<Reply> => {
       [this.#deadline, this.#wrote] = [deadline, false];
-      if (this.#entry) this.#venue.room.leave(this.#entry.id);
+      if (this.#entry) this.#venue.room.stir(this.#entry.id);
       return request();
     };
     return (this.#lastRequest = this.#lastRequest?.then(start, start) ?? start());
@@ -77,12 +88,16 @@ export class Contender {
     const entry = this.#entry!;
     for (;;) {
       const own = view.row(entry.id);
-      if (!view.isLive(own)) return this.#startOver(leased);
+      // A waiter that nobody has reaped still has its place, however late it is.
+      if (!own || !(view.isLive(own) || isWaiter(own))) return this.#startOver(leased);
       const move = entry.decide(own, view, leased);
+      const hasTime = now() < this.#deadline - this.#venue.timeout / 2;
       if (Array.isArray(move)) {
+        // A dead process can leave more rows than one request has time to reap.
+        if (queue && !hasTime && move[0]!.action === 'reap') return { granted: false, retryIn: 0 };
         leased ||= entry.isThrough;
         view = await this.#step(move);
-      } else if (move === 'undecided' && now() < this.#deadline - this.#venue.timeout / 2) {
+      } else if (move === 'undecided' && hasTime) {
         await sleep(UNDECIDED_PAUSE);
         view = await this.#step([]);
       } else {
@@ -123,6 +138,7 @@ export class Contender {
   async #leave(keepFor: number): Promise<boolean> {
     const entry = this.#entry;
     if (!entry) return false;
+    this.#venue.room.leave(entry);
     const view = await this.#step([entry.write('release', entry.token ? keepFor : 0)]);
     const row = view.row(entry.id);
     this.#entry = undefined;
@@ -133,7 +149,8 @@ export class Contender {
 
   async #step(writes: Write[]): Promise<KeyView> {
     try {
-      const view = await this.#venue.batcher.step(this.#key, writes, this.#deadline);
+      const step = { key: this.#key, id: this.#entry?.id, writes, deadline: this.#deadline };
+      const view = await this.#venue.batcher.step(step);
       this.#wrote ||= writes.length > 0;
       return view;
     } catch (error) {

@@ -1,6 +1,6 @@
 import { messageOf } from '../../core/errors.js';
 import { asStoreError, StoreError } from '../../core/store-error.js';
-import { ignore, POOL_SIZE } from './driver.js';
+import { ignore, keepsConnection, POOL_SIZE } from './driver.js';
 import type { Connection, Driver, Fault } from './driver.js';
 
 /** A pool may keep a request for a connection for ever, so only so many are left with it. */
@@ -21,7 +21,8 @@ export class Database {
     this.#timeout = timeout;
   }
 
-  async query(sql: string): Promise<unknown[][]> {
+  /** With `write`, that statement is committed first, and `sql` sees a snapshot from after it. */
+  async query(sql: string, write?: string): Promise<unknown[][]> {
     if (this.#closed) throw new Error('The store is closed');
     let abort!: (error: Error) => void;
     const aborted = new Promise<never>((_, reject) => (abort = reject));
@@ -30,15 +31,16 @@ export class Database {
     let connection: Connection | undefined;
     try {
       connection = await this.#connect(aborted);
-      const rows = await Promise.race([connection.query(sql), aborted]);
+      const rows = await Promise.race([run(connection, sql, write), aborted]);
       connection.release();
       return rows;
     } catch (error) {
       const fault = this.faultOf(error);
-      // Any other connection may be half open, or lead to a server that is now a replica.
-      if (fault === 'badRow' || fault === 'noTable') connection?.release();
+      if (keepsConnection(fault)) connection?.release();
       else connection?.destroy();
-      throw explain(error, fault, connection !== undefined);
+      const failure = explain(error, fault, connection !== undefined);
+      // It may be the second statement that failed.
+      throw connection && write ? afterWrite(failure) : failure;
     } finally {
       clearTimeout(timer);
       this.#aborts.delete(abort);
@@ -75,6 +77,18 @@ export class Database {
   #silence(): StoreError {
     return new StoreError('unreachable', `The database did not answer within ${this.#timeout} ms`);
   }
+}
+
+async function run(connection: Connection, sql: string, write?: string): Promise<unknown[][]> {
+  if (write && connection.chain) return connection.chain(write, sql);
+  if (write) await connection.query(write);
+  return connection.query(sql);
+}
+
+/** The same failure, for a request that may already have changed something. */
+export function afterWrite(cause: unknown): unknown {
+  const known = asStoreError(cause);
+  return known?.unsent ? new StoreError(known.kind, messageOf(cause), { cause }) : cause;
 }
 
 function explain(cause: unknown, fault: Fault | undefined, sent: boolean): unknown {

@@ -1,5 +1,7 @@
 import type { RowId } from './rows.js';
 
+export type Index = 'by_place' | 'by_token';
+
 /** The SQL that differs between databases. `table` is quoted. */
 export interface Dialect {
   /** The start of the statement, in microseconds since 1970. */
@@ -14,6 +16,12 @@ export interface Dialect {
   readonly onConflict: string;
   /** In those assignments, the value that would have been inserted. */
   offered(column: string): string;
+  /** Follows the table's name, to have it read by this index. */
+  using(index: Index): string;
+  /** Leads a `SELECT`, to have each `ORDER BY` in it served by an index. */
+  readonly inIndexOrder: string;
+  /** Follows `FROM`, to find these rows by their primary key and read no others. */
+  lookUp(table: string, rows: readonly RowId[]): string;
   /** Deletes those of the rows that meet the condition. */
   remove(table: string, rows: readonly RowId[], condition: string): string;
 }

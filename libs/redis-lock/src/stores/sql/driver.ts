@@ -1,10 +1,12 @@
 /** The most connections that a store uses at once: its batches, and one for upkeep. */
 export const POOL_SIZE = 4;
 
-/** A pooled connection, lent for one statement. */
+/** A pooled connection, lent for one batch. */
 export interface Connection {
   /** Runs and commits the statement. Gives each row as an array. */
   query(sql: string): Promise<unknown[][]>;
+  /** Commits `write` and then runs `read`, in one round trip, if this connection can. */
+  readonly chain?: (write: string, read: string) => Promise<unknown[][]>;
   release(): void;
   /** Closes the socket without waiting for the server. */
   destroy(): void;
@@ -16,6 +18,11 @@ export interface Connection {
  * - `badRow`: the server rolled the statement back because of one of its rows.
  */
 export type Fault = 'unreachable' | 'passing' | 'badRow' | 'noTable';
+
+/** After any other failure, the connection may be half open or lead to what is now a replica. */
+export function keepsConnection(fault: Fault | undefined): boolean {
+  return fault === 'badRow' || fault === 'noTable';
+}
 
 /** A driver's pool, as the SQL stores use it. */
 export interface Driver {

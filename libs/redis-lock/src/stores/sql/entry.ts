@@ -1,13 +1,12 @@
 import { randomInt } from 'node:crypto';
-import { now } from '../../core/alarm-clock.js';
 import { MAX_TURNS } from '../../core/lease.js';
 import type { Claim, Grant, Refusal } from '../../core/store.js';
-import { BATCH_SIZE } from './batcher.js';
+import { originOf } from './claim-id.js';
 import type { KeyView } from './key-view.js';
-import { toHex } from './rows.js';
+import { BATCH_SIZE, toHex } from './rows.js';
 import type { Action, Row, Write } from './rows.js';
 import { PLACE_LEASE, RECHECK } from './waiting-room.js';
-import type { Seat, WaitingRoom } from './waiting-room.js';
+import type { WaitingRoom } from './waiting-room.js';
 
 /** `undecided` is for a claim that will not wait, and met only rivals that should give way. */
 export type Move = Grant | Refusal | Write[] | 'undecided';
@@ -32,7 +31,6 @@ export class Entry {
   readonly #claim: Claim;
   readonly #room: WaitingRoom;
   #stage: 'new' | 'inLine' | 'through' = 'new';
-  #seat: Seat | undefined;
 
   constructor(claim: Claim, key: string, id: string, room: WaitingRoom) {
     this.#claim = claim;
@@ -55,12 +53,12 @@ export class Entry {
     return this.write('enter', ttl, { mode, owner: toHex(owner) });
   }
 
-  /** What to do about a view in which the row is live. `leased`: this request gave it its ttl. */
+  /** What to do about a view in which the row is live, or waits. `leased`: this request gave it its ttl. */
   decide(own: Row, view: KeyView, leased: boolean): Move {
     if (this.isThrough) return this.#confirm(own, view, leased);
     if (own.place) return this.#awaitTurn(own, view);
     const rival = view.rivalsOf(own.mode).find((row) => row !== own);
-    if (rival && !view.isLive(rival)) return reap(view);
+    if (rival && !view.isLive(rival)) return this.#reap(view);
     // Once a place was asked for, it may yet be written, so place 0 is no longer safe to hold from.
     if (!rival && this.#stage === 'new') {
       this.#stage = 'through';
@@ -72,20 +70,25 @@ export class Entry {
   }
 
   #awaitTurn(own: Row, view: KeyView): Move {
-    const seat = (this.#seat ??= { claim: this.#claim, earlier: view.unplaced, movedAt: now() });
-    const blocker = view.blockerOf(own, seat.earlier);
+    const seat = this.#room.seatOf(this.#claim, own);
+    const blocker = view.blockerOf(own, (seat.earlier ??= view.unplaced));
+    const keeper = { id: originOf(this.id) };
+    const { expiresAt } = view.row(keeper.id) ?? own;
+    const keepDue = (expiresAt - view.now) / 1000 < PLACE_LEASE - RECHECK && !seat.justKept;
+    const keep = keepDue ? [this.write('keep', PLACE_LEASE, keeper)] : [];
+    seat.justKept = keepDue;
     if (!blocker) {
       this.#stage = 'through';
-      return this.#hold(view);
+      return [...this.#hold(view), ...keep];
     }
-    if (!view.isLive(blocker)) return reap(view);
-    const placeLeft = (own.expiresAt - view.now) / 1000;
-    if (placeLeft < PLACE_LEASE - RECHECK && !seat.justKept) {
-      seat.justKept = true;
-      return [this.write('renew', PLACE_LEASE)];
-    }
-    seat.justKept = false;
-    return { granted: false, retryIn: this.#room.sit(seat, own, blocker, view) };
+    if (keepDue) return keep;
+    if (this.#room.isGone(blocker, view)) return this.#reap(view);
+    return { granted: false, retryIn: this.#room.sleep(seat, blocker, view), keptByOldest: true };
+  }
+
+  #reap(view: KeyView): Write[] {
+    const gone = view.line.filter((row) => row.id !== this.id && this.#room.isGone(row, view));
+    return gone.slice(0, BATCH_SIZE).map(({ key, id }) => ({ key, id, action: 'reap' }));
   }
 
   #confirm(own: Row, view: KeyView, leased: boolean): Move {
@@ -101,13 +104,9 @@ export class Entry {
   }
 
   #grant(own: Row): Grant {
+    this.#room.leave(this);
     return { granted: true, token: (this.token ??= own.token), tokens: MAX_TURNS };
   }
-}
-
-function reap(view: KeyView): Write[] {
-  const expired = view.line.filter((row) => row.expiresAt <= view.now).slice(0, BATCH_SIZE);
-  return expired.map(({ key, id }) => ({ key, id, action: 'reap' }));
 }
 
 /** When several claims that will not wait meet on a free key, all but the first give way. */

@@ -1,9 +1,13 @@
 import { MAX_TURNS } from '../../core/lease.js';
 import type { LockMode } from '../../core/store.js';
-import { LOST } from './rows.js';
+import { originOf } from './claim-id.js';
+import { WINDOW } from './reads.js';
+import { isWaiter, KEEPER, LOST } from './rows.js';
 import type { Row } from './rows.js';
 
-/** Every row of one key, as one statement saw them. */
+const NOBODY: ReadonlySet<string> = new Set();
+
+/** One key as one statement saw it: every row, or the excerpt that `Reads` takes of a crowd. */
 export class KeyView {
   /** When the statement began, in microseconds on the database's clock. */
   readonly now: number;
@@ -12,26 +16,38 @@ export class KeyView {
    * in line until it is reaped, since a renewal may be about to commit.
    */
   readonly line: readonly Row[];
+  /** The ids of the rows at place 0, unless there may be more than the view shows. */
+  readonly unplaced: ReadonlySet<string> | undefined;
+  readonly #byId: ReadonlyMap<string, Row>;
   readonly #rows: readonly Row[];
   readonly #floor: number;
   #writers: readonly Row[] | undefined;
-  #unplaced: ReadonlySet<string> | undefined;
-  #byId: Map<string, Row> | undefined;
   #lastToken: number | undefined;
 
-  constructor(rows: readonly Row[], floor: number, now: number) {
-    this.#rows = rows;
+  constructor(rows: ReadonlyMap<string, Row>, floor: number, now: number, isExcerpt = false) {
+    this.#byId = rows;
+    this.#rows = [...rows.values()];
     this.#floor = floor;
     this.now = now;
-    this.line = rows.filter((row) => row.expiresAt > LOST).sort((a, b) => (isAhead(a, b) ? -1 : 1));
+    this.line = this.#rows
+      .filter((row) => row.expiresAt > LOST && row.place !== KEEPER)
+      .sort(byPlace);
+    const unplaced = this.line.filter((row) => !row.place).map((row) => row.id);
+    this.unplaced = isExcerpt && unplaced.length >= WINDOW ? undefined : new Set(unplaced);
   }
 
   row(id: string): Row | undefined {
-    return (this.#byId ??= new Map(this.#rows.map((row) => [row.id, row]))).get(id);
+    return this.#byId.get(id);
   }
 
-  isLive(row: Row | undefined): row is Row {
-    return row !== undefined && row.expiresAt > this.now;
+  /** When the row's lease ends, or that of the keeper that it waits under. */
+  endOf(row: Row): number {
+    const keeper = isWaiter(row) ? this.row(originOf(row.id)) : undefined;
+    return Math.max(row.expiresAt, keeper?.expiresAt ?? LOST);
+  }
+
+  isLive(row: Row): boolean {
+    return this.endOf(row) > this.now;
   }
 
   /** The rows in line that cannot hold the key together with a claim in this mode. */
@@ -40,20 +56,19 @@ export class KeyView {
     return (this.#writers ??= this.line.filter((row) => row.mode === 'write'));
   }
 
-  /** The ids of the rows at place 0. */
-  get unplaced(): ReadonlySet<string> {
-    return (this.#unplaced ??= new Set(this.line.filter((r) => !r.place).map((r) => r.id)));
-  }
-
-  /** The first rival ahead of a waiter. Of those at place 0, only the `earlier` ones count. */
-  blockerOf(waiter: Row, earlier?: ReadonlySet<string>): Row | undefined {
-    const first = this.rivalsOf(waiter.mode).find((row) => row.place || earlier?.has(row.id));
-    return first && isAhead(first, waiter) ? first : undefined;
+  /**
+   * The first rival ahead of a waiter. Of those at place 0 only the `earlier` ones count, provided
+   * that it is known which they are and that the view would show them.
+   */
+  blockerOf(waiter: Row, earlier: ReadonlySet<string> | undefined): Row | undefined {
+    const counts = (row: Row): boolean => !earlier || !this.unplaced || earlier.has(row.id);
+    const first = this.rivalsOf(waiter.mode).find((row) => row.place || counts(row));
+    return first && byPlace(first, waiter) < 0 ? first : undefined;
   }
 
   /** The waiters that nobody with a place stands in front of. */
   get front(): Row[] {
-    return this.line.filter((row) => row.place && !row.held && !this.blockerOf(row));
+    return this.line.filter((row) => isWaiter(row) && !this.blockerOf(row, NOBODY));
   }
 
   get nextPlace(): number {
@@ -77,6 +92,6 @@ export class KeyView {
   }
 }
 
-function isAhead(a: Row, b: Row): boolean {
-  return a.place === b.place ? a.id < b.id : a.place < b.place;
+function byPlace(a: Row, b: Row): number {
+  return a.place - b.place || (a.id < b.id ? -1 : 1);
 }

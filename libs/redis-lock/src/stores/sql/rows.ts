@@ -13,6 +13,16 @@ export function fromHex(hex: string): string {
 export const LOST = 0;
 export const RELEASED = -1;
 
+/**
+ * Values of `place` for rows that are not in line. A keeper is the row whose lease stands for all
+ * the waiters that one store has on the key. Its id is the origin that theirs start with.
+ */
+export const KEEPER = -1;
+export const ENDED = -2;
+
+/** In keys, and in writes. Small enough that Node and the database work side by side. */
+export const BATCH_SIZE = 128;
+
 export interface RowId {
   /** In hex, as is `id`. */
   readonly key: string;
@@ -33,14 +43,19 @@ export interface Row extends RowId {
   readonly expiresAt: number;
 }
 
+export function isWaiter(row: Row): boolean {
+  return row.place > 0 && !row.held;
+}
+
 /**
- * What a write does to its row. Only `enter` makes a live row, and nothing revives one that has
- * ended, so a statement that arrives late does no harm.
+ * What a write does to its row. Only `enter` puts a row in line, and nothing brings back one that
+ * has left it, so a statement that arrives late does no harm.
  *
  * - `wait` takes a place in line, and `hold` takes a token.
+ * - `keep` makes or renews a keeper.
  * - `reap` ends the row if its lease has run out, and `evict` ends it in any case.
  */
-export type Action = 'enter' | 'wait' | 'hold' | 'renew' | 'release' | 'reap' | 'evict';
+export type Action = 'enter' | 'wait' | 'hold' | 'renew' | 'keep' | 'release' | 'reap' | 'evict';
 
 export interface Write extends RowId {
   readonly action: Action;

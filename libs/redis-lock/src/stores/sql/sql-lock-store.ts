@@ -10,7 +10,8 @@ import type { Venue } from './contender.js';
 import { Database } from './database.js';
 import type { Doorbell, Driver } from './driver.js';
 import { Janitor } from './janitor.js';
-import { fromHex, toHex } from './rows.js';
+import { Lobby } from './lobby.js';
+import { fromHex, isWaiter, toHex } from './rows.js';
 import type { Write } from './rows.js';
 import type { Statements } from './statements.js';
 import { WaitingRoom } from './waiting-room.js';
@@ -51,8 +52,9 @@ export abstract class SqlLockStore implements Store.LockStore {
     const onRing = (claimId: string): void => room.wake(claimId);
     const doorbell = this.createDoorbell?.({ database, origin: ids.origin, onRing });
     const room = new WaitingRoom(ids.origin, doorbell);
-    const batcher = new Batcher(table, (view, moved) => room.notice(view, moved));
-    this.#opened = { table, doorbell, ids, room, batcher, janitor: new Janitor(table), timeout };
+    const batcher = new Batcher(table, (key, view, moved) => room.notice(key, view, moved));
+    const [janitor, lobby] = [new Janitor(table), new Lobby()];
+    this.#opened = { table, doorbell, ids, room, lobby, batcher, janitor, timeout };
     await table.ready();
   }
 
@@ -100,15 +102,14 @@ export abstract class SqlLockStore implements Store.LockStore {
   }
 
   async forceRelease(text: string, token?: number): Promise<boolean> {
-    const { batcher, timeout } = this.#venue;
+    const { batcher, table, timeout } = this.#venue;
     const [key, deadline] = [toHex(text), now() + timeout];
-    const view = await batcher.step(key, [], deadline);
     // A row at place 0 that was only passing through enters again.
-    const evictions = view.line
-      .filter((row) => view.isLive(row) && (row.held || !row.place))
+    const evictions = (await table.describe(key))
+      .filter((row) => !isWaiter(row))
       .filter((row) => token === undefined || row.token === token)
       .map(({ id }): Write => ({ key, id, action: 'evict' }));
-    if (evictions.length > 0) await batcher.step(key, evictions, deadline);
+    if (evictions.length > 0) await batcher.step({ key, writes: evictions, deadline });
     return evictions.length > 0;
   }
 
@@ -121,8 +122,7 @@ export abstract class SqlLockStore implements Store.LockStore {
 /** A row at place 0 holds the key, unless it has only just entered behind a holder. */
 function sortOut(rows: DescribedRow[]): Record<'holders' | 'waiters', DescribedRow[]> {
   const holders = rows.filter((row) => row.held);
-  const waiters = rows.filter((row) => !row.held && row.place);
-  waiters.sort((a, b) => a.place - b.place || (a.id < b.id ? -1 : 1));
+  const waiters = rows.filter(isWaiter);
   const unplaced = rows.filter((row) => !row.held && !row.place);
   for (const row of unplaced.sort((a, b) => a.token - b.token)) {
     if (!holders[0] || (row.mode === 'read' && holders[0].mode === 'read')) holders.push(row);

@@ -1,5 +1,7 @@
+import { ORIGIN_BYTES } from './claim-id.js';
 import type { Dialect } from './dialect.js';
-import { byPrimaryKey, FLOOR, LOST, RELEASED } from './rows.js';
+import { Reads, rowColumns } from './reads.js';
+import { byPrimaryKey, ENDED, FLOOR, KEEPER, LOST, RELEASED } from './rows.js';
 import type { RowId, Write } from './rows.js';
 
 const COLUMNS =
@@ -10,6 +12,7 @@ export class Statements {
   readonly probe: string;
   readonly create: string;
   readonly durabilityCheck: string;
+  readonly reads: Reads;
   readonly #dialect: Dialect;
   readonly #table: string;
   readonly #onConflict: string;
@@ -22,8 +25,8 @@ export class Statements {
     this.create = dialect.create(table);
     this.durabilityCheck = dialect.durabilityCheck;
     this.#onConflict = `${dialect.onConflict} ${assignments(dialect, table)}`;
-    const ids = `${dialect.hexOf('lock_key')}, ${dialect.hexOf('claim_id')}`;
-    this.#rowColumns = `${ids}, mode, place, held, token, expires_at, ${dialect.now}`;
+    this.#rowColumns = rowColumns(dialect);
+    this.reads = new Reads(dialect, table);
   }
 
   /** One upsert serves every action, so a batch is one commit and locks only the rows it names. */
@@ -32,17 +35,11 @@ export class Statements {
     return `INSERT INTO ${this.#table} (${COLUMNS}) VALUES ${values.join()} ${this.#onConflict}`;
   }
 
-  /** The rows of these keys and the floor, in one snapshot. */
-  read(keys: readonly string[]): string {
-    const list = [FLOOR.key, ...keys].map((key) => this.#dialect.bytes(key)).join();
-    return `SELECT ${this.#rowColumns} FROM ${this.#table} WHERE lock_key IN (${list})`;
-  }
-
-  /** The live rows of a key, with two more columns: the owner and `since`. */
+  /** The rows of a key that have not ended, with two more columns: the owner and `since`. */
   describe(key: string): string {
     const dialect = this.#dialect;
     return `SELECT ${this.#rowColumns}, ${dialect.hexOf('owner')}, since FROM ${this.#table}
-      WHERE lock_key = ${dialect.bytes(key)} AND expires_at > ${dialect.now}`;
+      WHERE lock_key = ${dialect.bytes(key)} AND expires_at > ${LOST}`;
   }
 
   heldKeys(prefix: string, after: string, limit: number): string {
@@ -55,12 +52,17 @@ export class Statements {
       GROUP BY lock_key ORDER BY lock_key LIMIT ${limit}`;
   }
 
-  /** Rows with no lease left, of claims at least `age` milliseconds old. */
+  /** Rows with no lease left and no keeper, of claims at least `age` milliseconds old. */
   leftovers(age: number, limit: number): string {
     const dialect = this.#dialect;
-    return `SELECT ${this.#rowColumns} FROM ${this.#table}
+    return `SELECT ${this.#rowColumns} FROM ${this.#table} claim
       WHERE lock_key > ${dialect.bytes(FLOOR.key)} AND expires_at <= ${dialect.now}
-        AND ABS(${dialect.now} - since) >= ${age * 1000} LIMIT ${limit}`;
+        AND ABS(${dialect.now} - since) >= ${age * 1000}
+        AND (place <= 0 OR held = 1 OR NOT EXISTS (
+          SELECT 1 FROM ${this.#table} keeper WHERE keeper.lock_key = claim.lock_key
+            AND keeper.claim_id = SUBSTR(claim.claim_id, 1, ${ORIGIN_BYTES})
+            AND keeper.expires_at > ${dialect.now}))
+      LIMIT ${limit}`;
   }
 
   /** Spares a row that has been renewed, or given a token above the floor, since it was seen. */
@@ -72,36 +74,48 @@ export class Statements {
   #values(write: Write): string {
     const dialect = this.#dialect;
     const { now } = dialect;
-    const { action, lease = 0, place = 0, token = 0, mode = 'write', owner = '' } = write;
+    const { action, lease = 0, place, token = 0, mode = 'write', owner = '' } = write;
     const names = [write.key, write.id, owner].map((hex) => dialect.bytes(hex)).join();
-    const term =
-      action === 'enter' ? `${now},${now},${now}+${lease * 1000}` : `${token},${now},${LOST}`;
-    return `(${names},'${mode}',${place},0,${term},'${action}',${lease})`;
+    const term = `${now},${now}+${lease * 1000}`;
+    // The `place` offered is that of a row that turns out to be gone, so `since` carries the new one.
+    let state = `${ENDED},0,${token},${place ?? now},${LOST}`;
+    if (action === 'enter') state = `0,0,${now},${term}`;
+    if (action === 'keep') state = `${KEEPER},0,0,${term}`;
+    return `(${names},'${mode}',${state},'${action}',${lease})`;
   }
 }
 
 /**
  * MySQL lets an assignment see those before it and PostgreSQL does not, so each one here comes
- * before any change to the columns that it reads.
+ * before any change to the columns that it reads. The exception is `place`, which asks only whether
+ * the row ends, and gets the same answer from the old `expires_at` and from the new.
  */
 function assignments(dialect: Dialect, table: string): string {
   const { now } = dialect;
   const action = dialect.offered('action');
   const leaseMs = dialect.offered('lease_ms');
   const leaseEnd = `${now} + ${leaseMs} * 1000`;
-  const [expiresAt, held] = [`${table}.expires_at`, `${table}.held`];
+  const [expiresAt, held, place] = [`${table}.expires_at`, `${table}.held`, `${table}.place`];
   const released = `${table}.action = 'release'`;
+  // A waiter outlives its own lease by its keeper's, so only a reap can tell that it is over.
+  const lapsed = `${expiresAt} <= ${now} AND (${action} = 'reap' OR ${place} = 0 OR ${held} = 1)`;
+  const lost = `${lapsed} OR ${action} = 'evict'`;
+  const freed = `${action} = 'release' AND ${leaseMs} = 0`;
   return `
     expires_at = CASE
+      WHEN ${action} = 'keep' THEN ${leaseEnd}
       WHEN ${expiresAt} <= ${LOST} THEN ${expiresAt}
-      WHEN ${expiresAt} <= ${now} OR ${action} = 'evict' THEN ${LOST}
-      WHEN ${action} = 'release' AND ${leaseMs} = 0 THEN ${RELEASED}
+      WHEN ${lost} THEN ${LOST}
+      WHEN ${freed} THEN ${RELEASED}
       WHEN ${action} = 'release' THEN ${leaseEnd}
       WHEN ${released} THEN ${expiresAt}
       WHEN ${action} = 'wait' AND ${held} = 0 THEN ${leaseEnd}
       WHEN ${action} IN ('hold', 'renew') THEN GREATEST(${expiresAt}, ${leaseEnd})
       ELSE ${expiresAt} END,
-    place = CASE WHEN ${table}.place = 0 THEN ${dialect.offered('place')} ELSE ${table}.place END,
+    place = CASE
+      WHEN ${expiresAt} <= ${LOST} OR ${lost} OR ${freed} THEN ${ENDED}
+      WHEN ${place} = 0 AND ${action} = 'wait' THEN ${dialect.offered('since')}
+      ELSE ${place} END,
     token = CASE WHEN ${action} = 'hold'
       THEN GREATEST(${table}.token, ${dialect.offered('token')}) ELSE ${table}.token END,
     since = CASE WHEN ${action} = 'hold' THEN ${now} ELSE ${table}.since END,
