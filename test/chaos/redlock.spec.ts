@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
@@ -74,6 +76,54 @@ describeWith(['redis'], 'Redlock', () => {
         await until(async () => (await server.lockKeys()).length === 0);
     }
   });
+
+  scenario('one of the callers that split the nodes between them gets the lock', async (x) => {
+    const { servers } = await x.own(IndependentRedis.start(3));
+    const callers = await Promise.all(
+      servers.map(async (near) => {
+        const paths = await Promise.all(servers.map(({ port }) => x.proxy(port)));
+        const instance = await x.instance(
+          redisStore({ nodes: paths.map(({ port }) => `redis://${HOST}:${port}`) }),
+        );
+        return { instance, far: paths.filter((path) => path.targetPort !== near.port) };
+      }),
+    );
+    for (const { far } of callers) for (const path of far) path.hold('requests');
+    const attempts = callers.map(({ instance }) =>
+      instance.attempt('k', { wait: 0, minHold: 20_000 }),
+    );
+    for (const server of servers) await until(async () => (await server.lockKeys()).length);
+    for (const { far } of callers) for (const path of far) path.heal();
+    expect((await Promise.all(attempts)).sort()).toEqual(['LOCK_BUSY', 'LOCK_BUSY', 'ok']);
+  });
+
+  scenario(
+    'a late request to give a grant back does not free the holder that it became',
+    async (x) => {
+      const { servers, urls } = await x.own(IndependentRedis.start(3));
+      const path = await x.proxy(servers[0]!.port);
+      const a = await x.instance(
+        redisStore({ nodes: [`redis://${HOST}:${path.port}`, ...urls.slice(1)] }),
+      );
+      const key = `${x.prefix}k`;
+      for (const server of servers.slice(1)) await server.call('set', key, 'foreign');
+      let late: Buffer | undefined;
+      path.filter = (_, chunk) => {
+        if (chunk.includes('\r\nstandAside\r\n')) late ??= chunk;
+        return true;
+      };
+      const holder = a.call('k');
+      await until(() => late);
+      for (const server of servers.slice(1)) await server.call('del', key);
+      await holder.entered();
+      // An older waiter, to whom the request would yield.
+      await servers[0]!.call('zadd', `${key}\x1fqueue`, 2, 'write 2000 older.0');
+      const socket = connect(servers[0]!.port, HOST).end(late!);
+      await once(socket.resume(), 'close');
+      expect(await servers[0]!.call('exists', key)).toBe(1);
+      expect(await holder.finish()).toBe('ok');
+    },
+  );
 
   scenario('two addresses of one server are refused at boot', async (x) => {
     const { servers, urls } = await x.own(IndependentRedis.start(2));

@@ -1,9 +1,9 @@
 // Holds many locks for three ttls, under the watchdog.
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Lock } from 'nest-distributed-lock';
 import { childInput } from '../child.js';
 import { TTL } from '../contenders/contender.js';
+import type { Locker } from '../contenders/contender.js';
 import { boot } from '../contenders/ours.js';
 import type { OurConfig } from '../contenders/ours.js';
 
@@ -22,18 +22,26 @@ const heap = () => (globalThis.gc!(), process.memoryUsage().heapUsed);
 
 let end!: () => void;
 const ended = new Promise<void>((resolve) => (end = resolve));
-let entered = 0;
-const body = (_lock?: Lock) => (entered++, ended);
-const calls: Promise<unknown>[] = [];
-const before = heap();
-while (calls.length < count) {
-  for (let n = 0; n < 1000; n++) {
-    const key = `held-${process.pid}-${calls.length}`;
-    calls.push(decorated ? service.run(key, body) : locks.withLock(key, body));
+
+/** Starts the calls, and gives them with the heap that each takes once its body runs. */
+async function startCalls(locker: Locker) {
+  let entered = 0;
+  const body = () => (entered++, ended);
+  const calls: Promise<unknown>[] = [];
+  const before = heap();
+  while (calls.length < count) {
+    for (let n = 0; n < 1000; n++) calls.push(locker(`held-${process.pid}-${calls.length}`, body));
+    while (entered < calls.length) await sleep(1);
   }
-  while (entered < calls.length) await sleep(1);
+  return { calls, bytes: (heap() - before) / count };
 }
-const bytesEach = (heap() - before) / count;
+
+const { calls, bytes } = await startCalls((key, body) =>
+  decorated ? service.run(key, body) : locks.withLock(key, body),
+);
+// The same pending method with no lock on it is the app's own memory.
+const own = decorated ? await startCalls(async (_key, body) => body()) : undefined;
+const bytesEach = bytes - (own?.bytes ?? 0);
 
 const delay = monitorEventLoopDelay({ resolution: 1 });
 delay.enable();

@@ -46,7 +46,7 @@ for (const { name, start, storeAt } of BACKENDS) {
 
     test('wakes a waiter that does not ask again', async () => {
       const [a, b] = [await bare(), await bare()];
-      const woken = gate<unknown>();
+      const woken = gate();
       const [holder, waiter] = [a.claim('k'), b.claim('k', { queue: true, wake: woken.open })];
       await a.store.acquire(holder);
       expect(await b.store.acquire(waiter)).toMatchObject({ granted: false });

@@ -50,13 +50,13 @@ describeWith(['redis'], 'holding a lock', () => {
     expect(logs).toEqual(["The lock 'k' (Risk.check) was lost: its lease ran out"]);
   });
 
-  test('that was pushed to a waiter lasts its whole ttl, even without the watchdog', async () => {
+  test('that was handed to a waiter has its whole ttl before the body starts', async () => {
     const [a, b] = [await start(), await start()];
     const first = await a.locks.acquire('k');
-    const second = b.locks.withLock('k', () => sleep(2300, 'done'), { ttl: '4s', watchdog: false });
+    const second = b.locks.withLock('k', (lock) => (blockFor(2100), lock.held), { ttl: '1min' });
     await until(async () => (await a.locks.inspect('k')).waiters.length);
     await first.release();
-    expect(await second).toBe('done');
+    expect(await second).toBe(true);
   });
 
   test('is lost for good when the event loop was blocked past the ttl', async () => {

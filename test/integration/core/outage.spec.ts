@@ -6,7 +6,7 @@ import { startApp } from '../../support/lock-app.js';
 import { RedisServer } from '../../support/redis-server.js';
 import { HOST } from '../../support/server-process.js';
 import { TcpProxy } from '../../support/tcp-proxy.js';
-import { until } from '../../support/until.js';
+import { blockFor, until } from '../../support/until.js';
 
 const UNAVAILABLE = { code: 'LOCK_UNAVAILABLE' };
 
@@ -113,6 +113,72 @@ describeWith(['redis'], 'an outage', () => {
     expect([await strict, steps]).toEqual(['LOCK_UNAVAILABLE', [false, 'out', false, 'out']]);
     expect(events.filter(({ type }) => type === 'failedOpen')).toHaveLength(2);
     expect(logs).toContainEqual(expect.stringContaining('fails open'));
+  });
+
+  test('stops letting failOpen callers run once it is over', async () => {
+    const { locks } = await start();
+    proxy.hold();
+    const first = async () => {
+      proxy.heal();
+      await until(() => locks.withLock('other', () => true));
+    };
+    const [, held] = await Promise.all(
+      [first, (lock: Lock) => lock.held].map((body) =>
+        locks.withLock<unknown>('k', body, { failOpen: true }),
+      ),
+    );
+    expect(held).toBe(true);
+  });
+
+  test('costs a failOpen call on several keys one failed request, not one for each', async () => {
+    const { locks, events } = await start();
+    proxy.hold();
+    await locks.withLocks([1, 2, 3, 4], () => 1, { failOpen: true, fair: true });
+    expect(
+      events.filter((event) => event.type === 'storeRequested' && event.operation === 'acquire'),
+    ).toHaveLength(1);
+  });
+
+  test('is not reported as busy to callers that try once for a permit', async () => {
+    const { locks } = await start();
+    proxy.hold();
+    const calls = Array.from({ length: 6 }, () => locks.tryAcquire('k', { permits: 3 }));
+    await Promise.all(calls.map((call) => expect(call).rejects.toMatchObject(UNAVAILABLE)));
+  });
+
+  test('is followed by a grace that every kind of lock waits out', async () => {
+    const { locks } = await start({ failoverGrace: 1000 });
+    await server.restart();
+    await until(async () => (await server.call('exists', 'lock:\x1fgrace')) === 1);
+    await expect(locks.tryAcquire('k')).rejects.toThrow('failoverGrace');
+    const calls = [
+      locks.withLock('a', () => 1),
+      locks.withLocks(['b', 'c'], () => 1),
+      locks.withLock('d', () => 1, { permits: 5 }),
+    ];
+    expect(await Promise.all(calls)).toEqual([1, 1, 1]);
+  });
+
+  test('that loses the reply to forceRelease does not evict the next holder', async () => {
+    const [admin, { locks }] = [await start(), await startApp({ redis: server.url })];
+    await locks.acquire('k');
+    const next = locks.acquire('k');
+    await until(async () => (await locks.inspect('k')).waiters.length);
+    proxy.hold('replies');
+    const evicting = admin.locks.forceRelease('k').catch((error: unknown) => error);
+    const successor = await next;
+    proxy.reset();
+    proxy.heal();
+    expect(await evicting).toMatchObject(UNAVAILABLE);
+    await successor.release();
+  });
+
+  test('is not what a blocked event loop is', async () => {
+    const { locks } = await start();
+    proxy.latency = 20;
+    const call = locks.withLock('k', (lock) => lock.held, { failOpen: true });
+    blockFor(700);
+    expect(await call).toBe(true);
   });
 
   test.each([

@@ -5,6 +5,9 @@ import { startApp } from '../../support/lock-app.js';
 import { gate, until } from '../../support/until.js';
 
 const start = (store = new MemoryLockStore()) => startApp({ store, defaults: { wait: 200 } });
+/** How many calls a lock keeps alive behind it. */
+const depthOf = (lock: object | undefined): number =>
+  lock ? 1 + depthOf((lock as { outer?: object }).outer) : 0;
 const BUSY = { code: 'LOCK_BUSY' };
 
 describe('a nested call', () => {
@@ -42,6 +45,23 @@ describe('a nested call', () => {
     end.open();
     expect(await orphan).toBe(true);
     expect(await locks.tryAcquire('k')).not.toBeNull();
+  });
+
+  test.each([
+    ['one key', () => 'k'],
+    ['a key each', String],
+  ])('may start the next without awaiting it, 30,000 times, on %s', async (_, keyOf) => {
+    const { locks } = await start();
+    const last = gate<number>();
+    const calls: Promise<void>[] = [];
+    const step = (n: number) =>
+      void calls.push(
+        locks.withLock(keyOf(n), (lock) => (n < 30_000 ? step(n + 1) : last.open(depthOf(lock)))),
+      );
+    step(0);
+    expect(await last.opened).toBeLessThan(5);
+    await Promise.all(calls);
+    expect((await locks.list()).locks).toEqual([]);
   });
 
   test('acquires anew when it starts after the release', async () => {

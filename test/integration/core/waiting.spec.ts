@@ -39,15 +39,16 @@ describeWith(['redis'], 'waiting for a lock', () => {
     await holder.release();
   });
 
-  test('ends with the release, by a pushed grant and no further request', async () => {
+  test('ends with the release, which sets the key aside and wakes the waiter', async () => {
     const [a, b] = [await start(), await start()];
     const holder = await a.locks.acquire('k');
-    const waiting = b.locks.acquire('k', { retry: { count: 1, delay: '1h' } });
-    await until(() => b.events.some(({ type }) => type === 'storeReplied'));
-    const before = requests(b.events).length;
+    const waiting = b.locks.acquire('k', { name: 'waiter' });
+    await until(async () => (await a.locks.inspect('k')).waiters.length);
+    await server.call('config', 'resetstat');
     await holder.release();
+    expect(await a.locks.tryAcquire('k')).toBeNull();
+    expect(await server.call('info', 'commandstats')).toContain('cmdstat_publish:calls=1,');
     await waiting;
-    expect(requests(b.events).slice(before)).toEqual([]);
   });
 
   test("passes the lease on in the process for at most 16 turns, each in its caller's context", async () => {

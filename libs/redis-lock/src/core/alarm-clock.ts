@@ -16,7 +16,7 @@ export abstract class Alarm {
   declare place: number;
 
   constructor() {
-    this.dueAt = Infinity;
+    this.dueAt = 0;
     this.place = UNSET;
   }
 
@@ -32,12 +32,16 @@ const UNSET = -1;
 const RINGS_PER_TURN = 500;
 /** Keeps the newcomers few, so that sorting them in is never a long job. */
 const MAX_SLEEP = 100;
+/** A tick that is later than this means that the process was blocked or frozen. */
+const STALL = 150;
 
 /**
  * One Node timer for every deadline of an app. Most alarms are cleared within a millisecond, so
  * they wait unsorted as newcomers, and only those that outlast a tick are sorted into the heap.
  */
 export class AlarmClock {
+  /** When the process last woke from a stall. */
+  wokeAt = -Infinity;
   readonly #heap: Alarm[] = [];
   readonly #newcomers: Alarm[] = [];
   #timer: NodeJS.Timeout | undefined;
@@ -46,6 +50,7 @@ export class AlarmClock {
   // Bound, so that alarms do not run in the async context of whichever request set the timer.
   readonly #tick = AsyncResource.bind(() => {
     const time = now();
+    if (time - this.#timerDueAt > STALL) this.wokeAt = time;
     for (let rung = 0; rung < RINGS_PER_TURN; rung++) {
       const alarm = this.#earliest();
       if (!alarm || alarm.dueAt > time) break;
@@ -60,7 +65,8 @@ export class AlarmClock {
   // After a blocked event loop, replies that have arrived are read before their deadlines ring.
   readonly #tickAfterReplies = (): void => void setImmediate(this.#tick);
 
-  set(alarm: Alarm, dueAt: number): void {
+  set(alarm: Alarm, time: number): void {
+    const dueAt = Math.ceil(time);
     const { place } = alarm;
     alarm.dueAt = dueAt;
     if (place === UNSET) alarm.place = UNSET - this.#newcomers.push(alarm);
@@ -86,7 +92,7 @@ export class AlarmClock {
 
   #arm(dueAt: number): void {
     const time = now();
-    const delay = Math.min(dueAt - time, MAX_SLEEP);
+    const delay = Math.max(0, Math.min(dueAt - time, MAX_SLEEP));
     this.#timerDueAt = time + delay;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(this.#tickAfterReplies, Math.max(Math.ceil(delay), 1));

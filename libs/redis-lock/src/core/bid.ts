@@ -24,8 +24,7 @@ export class Bid extends Alarm implements Claim {
   #wokenWhileAsking = false;
   /** Whether the store may have a key or a place for this bid. */
   #inStore = false;
-  #refusedAt = -Infinity;
-  #askAgainAt = Infinity;
+  #askAgainAt = 0;
 
   constructor(line: Line, waiter: LineWaiter) {
     super();
@@ -57,10 +56,9 @@ export class Bid extends Alarm implements Claim {
     if (!this.#asking) this.#line.gateway.clock.set(this, this.#askAgainAt);
   }
 
-  wake(grant?: Grant): void {
-    if (!this.waiter) return;
+  wake(): void {
     if (this.#asking) this.#wokenWhileAsking = true;
-    else if (!grant || !this.#accept(grant, this.#refusedAt, true)) this.ask();
+    else this.ask();
   }
 
   verify(): void {
@@ -84,16 +82,15 @@ export class Bid extends Alarm implements Claim {
     this.#inStore = answer.granted || this.queue || inDoubt;
     if (!this.waiter) return this.#cleanUp();
     if (answer.granted) {
-      if (this.#accept(answer, sentAt, false)) return;
+      if (this.#accept(answer, sentAt)) return;
       this.#line.refused(this, TOO_SLOW);
       return this.ask();
     }
-    this.#refusedAt = sentAt;
     const { retryDelay } = this.waiter.wish.call.settings;
     const leads = !answer.keptByOldest || !this.waiter.previous;
-    this.#askAgainAt = now() + (answer.retryIn ?? retryDelay * (0.5 + Math.random()));
+    this.#askAgainAt = Math.ceil(now() + (answer.retryIn ?? retryDelay * (0.5 + Math.random())));
     if (leads) this.lead();
-    this.#line.refused(this, answer.closed ? new Miss('unavailable', answer.closed) : BUSY);
+    this.#line.refused(this, answer.closed ? new Miss('unavailable', answer.closed, true) : BUSY);
     if (this.#wokenWhileAsking) this.ask();
   }
 
@@ -104,12 +101,12 @@ export class Bid extends Alarm implements Claim {
     else this.#cleanUp();
   }
 
-  #accept(grant: Grant, since: number, pushed: boolean): boolean {
+  #accept(grant: Grant, since: number): boolean {
     const length = Math.min(grant.validFor ?? this.ttl, this.ttl);
     const time = now();
     if (!isUsable(since, length, time) || this.#line.supersedes(this, grant)) return false;
     this.#line.gateway.clock.clear(this);
-    this.#lease = new Lease(this.#line.gateway, this, grant, { since, length, pushed, time });
+    this.#lease = new Lease(this.#line.gateway, this, grant, { since, length, time });
     this.#line.granted(this, this.#lease);
     return true;
   }

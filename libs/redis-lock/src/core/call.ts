@@ -2,12 +2,15 @@ import { now } from './alarm-clock.js';
 import { LockBusyError, LockLostError, LockUnavailableError, messageOf } from './errors.js';
 import type { CallProgress, LossReason } from './events.js';
 import type { Gateway } from './gateway.js';
+import type { Lock } from './lock.js';
 import type { Miss } from './miss.js';
-import { openScope } from './scope.js';
+import { firstOpen, openScope } from './scope.js';
 import type { Scope } from './scope.js';
 import type { Settings } from './settings.js';
 import { show } from './values.js';
 import type { Wish } from './wait-queue.js';
+
+export type Body = (lock: Lock) => unknown;
 
 const LOSS_TEXT: Record<LossReason, string> = {
   expired: 'its lease ran out',
@@ -22,23 +25,38 @@ export class Call implements Wish {
   readonly gateway: Gateway;
   readonly settings: Settings;
   readonly keys: readonly string[];
-  /** The lock whose body made this call. */
-  readonly outer: Scope | undefined = openScope();
   readonly startedAt = now();
   /** When the wait ends; 0 for a single attempt. */
   readonly deadline: number;
   enteredAt = Infinity;
   /** False for `acquire`, where nothing tells when the caller's work ends. */
-  hasBody = false;
+  readonly hasBody: boolean;
+  #body: Body | undefined;
+  #outer = openScope();
   #lossReported = false;
   #longHoldReported = false;
 
-  constructor(id: number, gateway: Gateway, settings: Settings, keys: readonly string[]) {
+  constructor(
+    id: number,
+    gateway: Gateway,
+    settings: Settings,
+    keys: readonly string[],
+    body?: Body,
+  ) {
     this.id = id;
     this.gateway = gateway;
     this.settings = settings;
     this.keys = keys;
-    this.deadline = settings.wait && this.startedAt + settings.wait;
+    this.#body = body;
+    this.hasBody = body !== undefined;
+    this.deadline = settings.wait && Math.ceil(this.startedAt + settings.wait);
+    // Each step drops what has closed.
+    for (let scope = this.#outer; scope;) scope = scope.outer;
+  }
+
+  /** The open lock around this call. Closed ones are dropped, or a chain of calls would keep all. */
+  get outer(): Scope | undefined {
+    return (this.#outer = firstOpen(this.#outer));
   }
 
   get call(): Call {
@@ -57,6 +75,13 @@ export class Call implements Wish {
   get subject(): string {
     const others = this.keys.length > 1 ? ` and ${this.keys.length - 1} more` : '';
     return `The lock ${show(this.keys[0])}${others} (${this.settings.name})`;
+  }
+
+  /** Gives the body once, so that a long hold does not keep its closure and arguments alive. */
+  takeBody(): Body {
+    const body = this.#body!;
+    this.#body = undefined;
+    return body;
   }
 
   emit(progress: CallProgress): void {
@@ -101,6 +126,21 @@ export class Call implements Wish {
     const holdMs = now() - this.enteredAt;
     this.log('warn', 'longHold', `has been held for ${Math.round(holdMs)} ms`);
     if (this.observed) this.emit({ type: 'longHold', holdMs });
+  }
+
+  /** What a call gives, or throws, when its body did not run. */
+  refuse(miss: Miss): unknown {
+    const error = this.errorFor(miss);
+    const { onBusy } = this.settings;
+    if (miss.outcome === 'busy' && onBusy) return onBusy(error as LockBusyError);
+    throw error;
+  }
+
+  /** What a call gives, or throws, when its body has ended. */
+  conclude(loss: LossReason | undefined, outcome: unknown, threw: boolean): unknown {
+    if (loss) throw this.lostError(loss, threw ? { cause: outcome } : { result: outcome });
+    if (threw) throw outcome;
+    return outcome;
   }
 
   errorFor({ outcome, cause }: Miss): unknown {

@@ -3,8 +3,8 @@ import { types } from 'node:util';
 import { isObservable } from 'rxjs';
 import { AlarmClock, now } from './alarm-clock.js';
 import { Call } from './call.js';
+import type { Body } from './call.js';
 import { LockUsageError } from './errors.js';
-import type { LockBusyError } from './errors.js';
 import { gather, toShare } from './gather.js';
 import type { Gathered } from './gather.js';
 import { HeldLock } from './held-lock.js';
@@ -110,24 +110,27 @@ export class Engine {
   }
 
   /** Runs a body under the lock. The keys come from `toKey` or `toKeys`. */
-  async run(settings: Settings, keys: string[], body: (lock: Lock) => unknown): Promise<unknown> {
-    const call = this.#call(settings, keys);
-    call.hasBody = true;
+  run(settings: Settings, keys: string[], body: Body): Promise<unknown> {
+    if (keys.length === 1 || settings.permits === 1)
+      return this.#run(this.#call(settings, keys, body));
+    return Promise.reject(
+      this.misuse(new LockUsageError('permits needs a single key'), settings.name),
+    );
+  }
+
+  async #run(call: Call): Promise<unknown> {
     let lock: HeldLock | Miss | undefined;
-    // The body starts in the same tick as the check of its lease.
-    do lock = this.#begin(call, await this.#gather(call));
-    while (!lock);
-    if (lock instanceof Miss) {
-      const error = call.errorFor(lock);
-      if (lock.outcome === 'busy' && settings.onBusy)
-        return settings.onBusy(error as LockBusyError);
-      throw error;
+    while (!lock) {
+      const gathered = await this.#gather(call);
+      // The body starts in the same tick as this check of its lease.
+      lock = this.#begin(call, gathered);
     }
+    if (lock instanceof Miss) return call.refuse(lock);
     let outcome: unknown;
     let threw = false;
     try {
-      outcome = await enterScope(lock, body);
-      if (isLazy(outcome)) throw this.misuse(new LockUsageError(LAZY_RESULT), settings.name);
+      outcome = await enterScope(lock, call.takeBody());
+      this.#refuseLazy(call, outcome);
     } catch (error) {
       outcome = error;
       threw = true;
@@ -135,10 +138,11 @@ export class Engine {
     leaveScope();
     const releasing = lock.end();
     if (releasing) await releasing;
-    const loss = lock.verdict();
-    if (loss) throw call.lostError(loss, threw ? { cause: outcome } : { result: outcome });
-    if (threw) throw outcome;
-    return outcome;
+    return call.conclude(lock.verdict(), outcome, threw);
+  }
+
+  #refuseLazy(call: Call, result: unknown): void {
+    if (isLazy(result)) throw this.misuse(new LockUsageError(LAZY_RESULT), call.settings.name);
   }
 
   /** Takes a lock that the caller releases. */
@@ -164,11 +168,14 @@ export class Engine {
     }));
   }
 
-  #call(settings: Settings, keys: string[]): Call {
-    if (keys.length > 1 && settings.permits > 1) {
-      throw this.misuse(new LockUsageError('permits needs a single key'), settings.name);
-    }
-    const call = new Call(++this.#calls, this.stores.gatewayFor(settings.store), settings, keys);
+  #call(settings: Settings, keys: string[], body?: Body): Call {
+    const call = new Call(
+      ++this.#calls,
+      this.stores.gatewayFor(settings.store),
+      settings,
+      keys,
+      body,
+    );
     if (call.observed) call.emit({ type: 'requested' });
     return call;
   }
@@ -185,7 +192,7 @@ export class Engine {
 
   /** While draining, a holder may still take the locks that it needs to finish. */
   #refuses(call: Call): boolean {
-    return this.#state !== 'open' && (this.#state === 'drained' || !call.outer?.open);
+    return this.#state !== 'open' && (this.#state === 'drained' || !call.outer);
   }
 
   /** Gives undefined when a lease died on the way here and there is time to try again. */

@@ -36,6 +36,7 @@ export class Gateway implements AppParts {
   readonly sweeper: Sweeper;
   inFlight = 0;
   #unreachableSince = Infinity;
+  #outage: { error: unknown; until: number } | undefined;
 
   constructor(app: AppParts, store: LockStore, label: string) {
     this.clock = app.clock;
@@ -53,6 +54,15 @@ export class Gateway implements AppParts {
     return inOutage ? Math.min(this.timeout, PATIENCE_IN_OUTAGE) : this.timeout;
   }
 
+  /** The failure that lets `failOpen` calls run, until it is old or the store answers again. */
+  get outage(): unknown {
+    return this.#outage && now() < this.#outage.until ? this.#outage.error : undefined;
+  }
+
+  set outage(error: unknown) {
+    this.#outage = { error, until: now() + PATIENCE_IN_OUTAGE };
+  }
+
   requestStarted(operation: StoreOperation): void {
     const inFlight = ++this.inFlight;
     if (!this.reporter.observed) return;
@@ -63,6 +73,7 @@ export class Gateway implements AppParts {
     const inFlight = --this.inFlight;
     if (!failure) {
       this.#unreachableSince = Infinity;
+      this.#outage = undefined;
     } else {
       const kind = asStoreError(failure.error)?.kind;
       if (kind === 'unreachable') {

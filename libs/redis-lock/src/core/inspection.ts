@@ -65,7 +65,9 @@ export class Inspector {
 
   forceRelease(key: string, token: number | undefined): Promise<boolean> {
     const { store } = this.#gateway;
-    return this.#request('forceRelease', () => store.forceRelease(this.#prefix + key, token));
+    const evict = (): Promise<boolean> => store.forceRelease(this.#prefix + key, token);
+    // Without a token, a second attempt could evict the holder that the first one let in.
+    return this.#request('forceRelease', evict, token !== undefined);
   }
 
   async #slotsOf(key: string, permits: number | undefined): Promise<number[]> {
@@ -106,9 +108,14 @@ export class Inspector {
     return { key, held: holders.length > 0, holders, waiters };
   }
 
-  async #request<Reply>(operation: StoreOperation, send: () => Promise<Reply>): Promise<Reply> {
+  async #request<Reply>(
+    operation: StoreOperation,
+    send: () => Promise<Reply>,
+    repeatable = true,
+  ): Promise<Reply> {
     try {
-      return (await new PromisedRequest(this.#gateway, operation, send).outcome()).reply;
+      return (await new PromisedRequest(this.#gateway, operation, send, repeatable).outcome())
+        .reply;
     } catch (cause) {
       const message = `The lock store ${this.#gateway.label} failed to ${operation}`;
       throw new LockUnavailableError(`${message}: ${messageOf(cause)}`, { cause });

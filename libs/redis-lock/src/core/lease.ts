@@ -26,7 +26,6 @@ interface Term {
   /** When the request was sent that the lease is counted from. */
   readonly since: number;
   readonly length: number;
-  readonly pushed: boolean;
   /** When the grant arrived. */
   readonly time: number;
 }
@@ -37,16 +36,17 @@ export class Lease extends Alarm {
   readonly grantedAt: number;
   /** The turn that has the lease now. */
   hold: Hold | undefined;
-  #validUntil = -Infinity;
-  #renewAt = -Infinity;
+  // Whole milliseconds, which V8 stores without a box.
+  #validUntil = 0;
+  #renewAt = 0;
+  #storedUntil = 0;
   /** Renew until the store's lease reaches this time. */
   #wantedUntil = Infinity;
-  #storedUntil = -Infinity;
   #nextToken: number;
   #turnsLeft: number;
   #ended = false;
   readonly #gateway: Gateway;
-  /** A pushed or short grant is topped up to the ttl even without the watchdog. */
+  /** A short grant is topped up to the ttl even without the watchdog. */
   readonly #short: boolean;
 
   constructor(gateway: Gateway, claim: Claim, grant: Grant, term: Term) {
@@ -56,7 +56,7 @@ export class Lease extends Alarm {
     this.grantedAt = term.time;
     this.#nextToken = grant.token;
     this.#turnsLeft = Math.min(grant.tokens ?? 1, MAX_TURNS);
-    this.#short = term.pushed || term.length < claim.ttl;
+    this.#short = term.length < claim.ttl;
     this.#prolong(term.since, term.length);
   }
 
@@ -93,7 +93,9 @@ export class Lease extends Alarm {
     if (this.#ended) return;
     const time = now();
     // A renewal that hangs must not hold back the next one.
-    this.#renewAt = time + Math.min(this.claim.ttl / 3, (this.#validUntil - time) / 2 + 10);
+    this.#renewAt = Math.ceil(
+      time + Math.min(this.claim.ttl / 3, (this.#validUntil - time) / 2 + 10),
+    );
     this.#schedule();
     const length = Math.min(this.claim.ttl, Math.max(1, Math.ceil(this.#wantedUntil - time)));
     new Renewal(this.#gateway, this, length).start();
@@ -101,6 +103,8 @@ export class Lease extends Alarm {
 
   /** Rejects with the store's error. A lock that turns out to be gone is lost instead. */
   async extend(length: number): Promise<void> {
+    // The next turn must not inherit a longer lease than it asked for.
+    this.#turnsLeft = 0;
     const renew = (): Promise<number> => this.#gateway.store.renew(this.claim, length);
     const { reply, sentAt } = await new PromisedRequest(this.#gateway, 'renew', renew).outcome();
     this.renewed(sentAt, Math.min(reply, length));
@@ -120,7 +124,7 @@ export class Lease extends Alarm {
 
   renewalFailed(error: unknown): void {
     if (this.#ended) return;
-    const retryAt = now() + Math.min(this.claim.ttl / 10, MAX_RENEWAL_RETRY_DELAY);
+    const retryAt = Math.ceil(now() + Math.min(this.claim.ttl / 10, MAX_RENEWAL_RETRY_DELAY));
     this.#renewAt = Math.min(this.#renewAt, retryAt);
     this.#schedule();
     const call = this.hold?.call;
@@ -147,13 +151,13 @@ export class Lease extends Alarm {
   }
 
   #prolong(since: number, length: number): void {
-    const validUntil = since + length - marginOf(length);
+    const validUntil = Math.floor(since + length - marginOf(length));
     if (validUntil <= this.#validUntil) return;
     const term = Math.min(length, this.claim.ttl);
     this.#validUntil = validUntil;
-    this.#storedUntil = Math.max(this.#storedUntil, since + length);
+    this.#storedUntil = Math.max(this.#storedUntil, Math.ceil(since + length));
     // The margin of a long extension can be more than a whole ttl.
-    this.#renewAt = Math.min(since + length - (term * 2) / 3, validUntil - term / 2);
+    this.#renewAt = Math.floor(Math.min(since + length - (term * 2) / 3, validUntil - term / 2));
     this.#schedule();
   }
 

@@ -12,8 +12,6 @@ import type { Wish } from './wait-queue.js';
 
 export class LineWaiter extends Waiter<Hold> {
   bid: Bid | undefined;
-  /** The store failure after which this `failOpen` waiter only awaits its local turn. */
-  outage: unknown;
 }
 
 /** Waits for one key of the call's store. */
@@ -115,10 +113,10 @@ export class Line extends WaitQueue<Hold, LineWaiter> {
   failed(error: unknown): void {
     const mayFailOpen = asStoreError(error)?.kind === 'unreachable';
     const miss = new Miss('unavailable', error);
+    if (mayFailOpen) this.gateway.outage = error;
     for (const waiter of this.waiters()) {
       if (waiter.bid) this.#withdraw(waiter.bid);
-      if (mayFailOpen && waiter.wish.call.settings.failOpen) waiter.outage = error;
-      else this.settle(waiter, miss);
+      if (!mayFailOpen || !waiter.wish.call.settings.failOpen) this.settle(waiter, miss);
     }
     this.#firstWithoutBid = this.first;
     this.#advance();
@@ -180,9 +178,10 @@ export class Line extends WaitQueue<Hold, LineWaiter> {
   #serve(waiter: LineWaiter): boolean {
     const { settings } = waiter.wish.call;
     const blocked = this.#blocks(settings.mode);
-    if (waiter.outage) {
+    const outage = settings.failOpen && !waiter.previous ? this.gateway.outage : undefined;
+    if (outage) {
       if (blocked || this.#strays > 0) return false;
-      this.#admit(waiter, new Hold(this, settings.mode, undefined, waiter.outage));
+      this.#admit(waiter, new Hold(this, settings.mode, undefined, outage));
       return true;
     }
     if (sharesBid(settings) && this.#sharedBid) return false;

@@ -3,7 +3,7 @@ import type { Call } from './call.js';
 import type { Hold } from './hold.js';
 import { slotKey } from './keys.js';
 import { waitForKey } from './line.js';
-import { BUSY, Miss } from './miss.js';
+import { BUSY, CLOSING, Miss } from './miss.js';
 import { Waiter, WaitQueue } from './wait-queue.js';
 
 /** After this many busy slots, it is quicker to wait for all of them at once. */
@@ -16,18 +16,19 @@ export async function waitForPermit(call: Call): Promise<Hold | Miss> {
   // Only callers that would ask the store for the same thing can wait together.
   const poolKey = `${permits} ${ttl} ${minHold} ${failOpen} ${prefix}${call.keys[0]}`;
   if (!pools.has(poolKey) || call.deadline === 0) {
-    const outcome = await probe(call, call.deadline === 0 ? permits : PROBES_BEFORE_WAITING);
-    if (outcome !== BUSY || call.deadline === 0) return outcome;
+    const willWait = call.deadline > 0;
+    const outcome = await probe(call, willWait ? PROBES_BEFORE_WAITING : permits, willWait);
+    if (!(willWait && outcome instanceof Miss && outcome.passing)) return outcome;
   }
   let pool = pools.get(poolKey);
   if (!pool) pools.set(poolKey, (pool = new PermitPool(call, poolKey)));
   const outcome = await pool.join(call);
   // As for one key, the last word is the store's: it may be down and not busy.
-  return outcome === BUSY ? probe(call, 1) : outcome;
+  return outcome === BUSY ? probe(call, 1, false) : outcome;
 }
 
 /** Tries slots one by one, from a random start, so that it never takes two. */
-async function probe(call: Call, attempts: number): Promise<Hold | Miss> {
+async function probe(call: Call, attempts: number, willWait: boolean): Promise<Hold | Miss> {
   const { permits, prefix } = call.settings;
   const once = { call, deadline: 0, signal: call.signal };
   const start = Math.floor(Math.random() * permits);
@@ -36,7 +37,7 @@ async function probe(call: Call, attempts: number): Promise<Hold | Miss> {
     const key = slotKey(call.keys[0]!, slot);
     if (!wants(call, slot)) continue;
     // A slot that has callers here is taken or about to be, so others are tried first.
-    if (attempts === PROBES_BEFORE_WAITING && call.gateway.lines.get(prefix + key)) continue;
+    if (willWait && call.gateway.lines.get(prefix + key)) continue;
     const outcome = await waitForKey(once, key);
     if (outcome !== BUSY) return inSlot(outcome, slot);
     left--;
@@ -91,6 +92,8 @@ export class PermitPool extends WaitQueue<Hold> {
     for (let waiter = this.#firstFor(slot); waiter; waiter = this.#firstFor(slot)) {
       const wish = { call: waiter.wish.call, deadline: Infinity, signal: this.#closed.signal };
       const outcome = inSlot(await waitForKey(wish, key), slot);
+      // A drain judges each of the pool's callers itself, and lets some go on waiting.
+      if (outcome === CLOSING) continue;
       const winner = this.#firstFor(slot);
       if (outcome instanceof Miss) this.dismiss(outcome, (call) => wants(call, slot));
       else if (winner) this.settle(winner, outcome);

@@ -6,7 +6,7 @@ import type { Share } from './share.js';
 
 /** A lock as the calls nested in its body see it. */
 export interface Scope extends Lock {
-  /** The lock around this one, if any. */
+  /** The nearest lock around this one that is still open. */
   readonly outer: Scope | undefined;
   /** False once the body and every call nested in it have ended. */
   readonly open: boolean;
@@ -37,10 +37,13 @@ export function currentLock(): Lock {
 }
 
 /** The first of this scope and those around it that is still open. */
-export function openScope(from: Scope | undefined = scopes.storage.getStore()): Scope | undefined {
-  let scope = from;
-  while (scope && !scope.open) scope = scope.outer;
-  return scope;
+export function firstOpen(scope: Scope | undefined): Scope | undefined {
+  return !scope || scope.open ? scope : scope.outer;
+}
+
+/** The innermost lock of the running call chain that is still open. */
+export function openScope(): Scope | undefined {
+  return firstOpen(scopes.storage.getStore());
 }
 
 /** Starts a body in its scope. Call `leaveScope` when the body has settled. */

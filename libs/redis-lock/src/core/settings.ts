@@ -79,7 +79,7 @@ const READERS = {
   permits: wholeNumber(1, MAX_KEYS),
   name: text(1, 200),
   signal: (value, option) => {
-    if (typeof (value as AbortSignal | null)?.aborted === 'boolean') return value;
+    if (typeof (value as AbortSignal | null)?.throwIfAborted === 'function') return value;
     throw invalid(option, 'an AbortSignal', value);
   },
   skipSlots: (value, option): ReadonlySet<number> => {

@@ -10,7 +10,7 @@ import type { Wish } from './wait-queue.js';
  */
 export class Share {
   readonly hold: Hold;
-  readonly parent: Share | undefined;
+  parent: Share | undefined;
   /** Whether calls nested in this one may re-enter. */
   readonly reentrant: boolean;
   /** True when this share's own end was what released the hold. */
@@ -31,7 +31,7 @@ export class Share {
 
   /** Lets a nested call in: at once under a read lock, and one at a time under a write lock. */
   reenter(wish: Wish): Promise<Share | Miss> {
-    if (this.hold.mode === 'read') return Promise.resolve(this.addChild());
+    if (this.hold.mode === 'read') return Promise.resolve((this.parent ?? this).addChild());
     return (this.#turns ??= new Turns(this)).join(wish);
   }
 
@@ -41,40 +41,52 @@ export class Share {
   }
 
   end(time: number): Promise<void> | undefined {
-    return this.#leave(time, this);
+    const heir = this.#turns?.soleChild;
+    if (heir && this.parent) return this.#giveWayTo(heir, this.parent);
+    if (--this.#running > 0) return undefined;
+    for (let above = this.parent; above; above = above.parent) {
+      above.#turns?.passTurn();
+      if (--above.#running > 0) return undefined;
+    }
+    this.releasedHold = true;
+    return this.hold.release(time);
   }
 
-  #leave(time: number, ending: Share): Promise<void> | undefined {
-    if (--this.#running > 0) return undefined;
-    if (!this.parent) {
-      ending.releasedHold = true;
-      return this.hold.release(time);
-    }
-    this.parent.#turns?.passTurn();
-    return this.parent.#leave(time, ending);
+  /** Leaves the tree, so that calls that each start the next do not build an endless branch. */
+  #giveWayTo(heir: Share, parent: Share): undefined {
+    this.#running = 0;
+    this.#turns = undefined;
+    heir.parent = parent;
+    parent.#turns!.current = heir;
   }
 }
 
 /** The nested calls of one share, which take turns. */
 class Turns extends WaitQueue<Share> {
+  /** Whose turn it is. */
+  current: Share | undefined;
   readonly #parent: Share;
-  #taken = false;
 
   constructor(parent: Share) {
     super(parent.hold.line.gateway.clock);
     this.#parent = parent;
   }
 
+  /** The running call, when no other waits behind it. */
+  get soleChild(): Share | undefined {
+    return this.first ? undefined : this.current;
+  }
+
   join(wish: Wish): Promise<Share | Miss> {
     return new Promise((resolve) => {
-      if (this.#taken && wish.deadline === 0) return resolve(BUSY);
-      if (this.add(new Waiter(wish, resolve)) && !this.#taken) this.passTurn();
+      if (this.current && wish.deadline === 0) return resolve(BUSY);
+      if (this.add(new Waiter(wish, resolve)) && !this.current) this.passTurn();
     });
   }
 
   passTurn(): void {
-    this.#taken = this.first !== undefined;
-    if (this.first) this.settle(this.first, this.#parent.addChild());
+    this.current = this.first && this.#parent.addChild();
+    if (this.first) this.settle(this.first, this.current!);
   }
 
   onOverdue(waiter: Waiter<Share>): void {

@@ -6,6 +6,8 @@ import type { Receiver } from './store.js';
 
 const FIRST_RETRY_DELAY = 10;
 const MAX_RETRY_DELAY = 200;
+/** The store gets this long to answer after our own stall, in which it may not have been asked. */
+const TIME_AFTER_STALL = 500;
 
 /** One request to a store: repeated after a passing failure, and ended by our own deadline. */
 export abstract class StoreRequest<Reply> extends Alarm implements Receiver<Reply> {
@@ -18,7 +20,8 @@ export abstract class StoreRequest<Reply> extends Alarm implements Receiver<Repl
   #startedAt = 0;
   #deadline = 0;
   #retryDelay = FIRST_RETRY_DELAY;
-  #state: 'sent' | 'pausing' | 'ended' = 'sent';
+  #unsettled: StoreError | undefined;
+  #state: 'sent' | 'pausing' | 'reprieved' | 'ended' = 'sent';
 
   constructor(gateway: Gateway, operation: StoreOperation) {
     super();
@@ -46,8 +49,15 @@ export abstract class StoreRequest<Reply> extends Alarm implements Receiver<Repl
 
   ring(time: number): void {
     if (this.#state === 'pausing') return this.#attempt(time);
+    const { label, timeout, clock } = this.gateway;
+    const reprieveEndsAt = clock.wokeAt + Math.min(timeout, TIME_AFTER_STALL);
+    if (this.#state === 'sent' && time < reprieveEndsAt) {
+      this.#state = 'reprieved';
+      return clock.set(this, reprieveEndsAt);
+    }
     this.inDoubt = true;
-    const { label, timeout } = this.gateway;
+    // A store that kept answering "not yet" was cut short by us, and is not unreachable.
+    if (this.#unsettled && time - this.sentAt < timeout / 2) return this.#fail(this.#unsettled);
     this.#fail(new StoreError('unreachable', `${label} did not answer within ${timeout} ms`));
   }
 
@@ -79,6 +89,7 @@ export abstract class StoreRequest<Reply> extends Alarm implements Receiver<Repl
     const passing = known !== undefined && known.kind !== 'unsafe';
     if (!passing || retryAt >= this.#deadline || !this.wanted) return this.#fail(error);
     this.#state = 'pausing';
+    this.#unsettled = known.kind === 'unsettled' ? known : undefined;
     this.#retryDelay = Math.min(this.#retryDelay * 2, MAX_RETRY_DELAY);
     this.gateway.clock.set(this, retryAt);
   }
@@ -98,12 +109,23 @@ export abstract class StoreRequest<Reply> extends Alarm implements Receiver<Repl
 /** A request off the hot path, as a promise of its reply and of when it was sent. */
 export class PromisedRequest<Reply> extends StoreRequest<Reply> {
   readonly #send: () => Promise<Reply>;
+  readonly #repeatable: boolean;
   #resolve!: (outcome: { reply: Reply; sentAt: number }) => void;
   #reject!: (error: unknown) => void;
 
-  constructor(gateway: Gateway, operation: StoreOperation, send: () => Promise<Reply>) {
+  constructor(
+    gateway: Gateway,
+    operation: StoreOperation,
+    send: () => Promise<Reply>,
+    repeatable = true,
+  ) {
     super(gateway, operation);
     this.#send = send;
+    this.#repeatable = repeatable;
+  }
+
+  protected override get wanted(): boolean {
+    return this.#repeatable || !this.inDoubt;
   }
 
   outcome(): Promise<{ reply: Reply; sentAt: number }> {

@@ -15,11 +15,8 @@ export interface Claim {
   readonly mode: LockMode;
   /** Whether to keep a place in line. When false, a refusal must leave nothing in the store. */
   readonly queue: boolean;
-  /**
-   * Has core ask again now. With a grant, hands over the lock instead: core counts that lease from
-   * when it sent the claim's last refused request, and renews it to the full ttl.
-   */
-  wake(grant?: Grant): void;
+  /** Has core ask again now, because it may be the claim's turn. */
+  wake(): void;
   /** Has core renew at once, because the store doubts that the claim still owns the key. */
   verify(): void;
   /** Tells the holder that it no longer owns the key. */

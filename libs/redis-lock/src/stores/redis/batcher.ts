@@ -15,7 +15,7 @@ const WAIT_MS = 250;
 const PASSING_REFUSAL =
   /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|BUSY|READONLY|MASTERDOWN|NOREPLICAS)\b/;
 
-const SHORT_OF_REPLICAS: AcquireReply = ['replicas', 100, 0];
+const SHORT_OF_REPLICAS: AcquireReply = ['replicas', 100];
 const UNACKNOWLEDGED = new StoreError('unsettled', 'Too few Redis replicas acknowledged the write');
 const CUT_OFF = new StoreError('unreachable', 'The connection to Redis closed before its reply');
 

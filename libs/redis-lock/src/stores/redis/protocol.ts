@@ -1,7 +1,7 @@
 // What the client and the Lua script agree on. Two releases must read each other's data.
 import type { Claim, Receiver } from '../../core/store.js';
 
-/** How long a waiting process keeps its places, and a pushed grant, after it last asked. */
+/** How long a waiting process keeps its places, and a key that was set aside for it, after it last asked. */
 export const PRESENCE_MS = 1900;
 /** A fencing token in a value is padded to this width. */
 export const TOKEN_DIGITS = 16;
@@ -34,9 +34,8 @@ export interface Operation<Reply = never> extends Receiver<Reply> {
   readonly amount: number;
 }
 
-/** A token, or why not: how long the holder's lease or the grace lasts, and the place in line. */
-export type AcquireReply =
-  number | [reason: 'busy' | 'grace' | 'replicas', ms: number, ticket: number];
+/** A token, or why not: how long the holder's lease or the grace lasts. */
+export type AcquireReply = number | [reason: 'busy' | 'grace' | 'replicas', ms: number];
 
 export type InspectReply = [
   nowMicros: number,

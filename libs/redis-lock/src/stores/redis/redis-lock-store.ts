@@ -14,7 +14,7 @@ import { ChurnMap } from '../../core/churn-map.js';
 import { LockUsageError } from '../../core/errors.js';
 import { StoreError } from '../../core/store-error.js';
 import { readOptions } from '../../core/values.js';
-import { AcquireOperation } from './acquire-operation.js';
+import { AcquireOperation, ReleaseOperation } from './claim-operations.js';
 import { KeyNames } from './key-names.js';
 import type { Link } from './link.js';
 import { readSource, SAFETY_READERS } from './options.js';
@@ -25,7 +25,7 @@ import { scanLocks } from './scan.js';
 import { connect, isCluster, keyPrefixOf, toTemplate } from './topology.js';
 import type { Topology } from './topology.js';
 
-const MESSAGE = /^(grant|revoke) (\d+) (\d+) (.*)$/s;
+const MESSAGE = /^(wake|revoke) (.*)$/s;
 const PLACE = /^(\w+) \d+ (.*)$/s;
 
 /** Locks on one Redis primary, Sentinel or Cluster. A store serves one app. */
@@ -42,8 +42,8 @@ export class RedisLockStore implements LockStore {
   protected topology!: Topology;
   readonly #template: Redis | Cluster;
   readonly #safety: Safety;
-  readonly #claims = new ChurnMap<AcquireOperation>();
-  readonly #tracker = { claims: this.#claims, isSubscribed: () => this.topology.subscribed };
+  readonly #claims = new ChurnMap<Claim>();
+  readonly #audience = { claims: this.#claims, isSubscribed: () => this.topology.subscribed };
   #names!: KeyNames;
   #open = false;
 
@@ -58,7 +58,7 @@ export class RedisLockStore implements LockStore {
     this.#open = true;
     const template = this.#template;
     const names = new KeyNames(keyPrefixOf(template), context.prefix, isCluster(template));
-    const onReplaced = (): void => this.#claims.values().forEach(({ subject }) => subject.verify());
+    const onReplaced = (): void => this.#claims.values().forEach((claim) => claim.verify());
     this.#names = names;
     this.topology = connect(
       template,
@@ -123,7 +123,7 @@ export class RedisLockStore implements LockStore {
 
   protected sendAcquire(claim: Claim, ticket: number, receiver: Receiver<Grant | Refusal>): void {
     const lock = this.#names.lock(claim.key);
-    this.#submit(new AcquireOperation(this.#tracker, claim, lock, ticket, receiver));
+    this.#submit(new AcquireOperation(claim, lock, ticket, this.#audience, receiver));
   }
 
   protected async send<Reply, Result>(
@@ -154,33 +154,8 @@ export class RedisLockStore implements LockStore {
   }
 
   #hear(message: string): void {
-    const [, kind, token, ticket, owner = ''] = MESSAGE.exec(message) ?? [];
-    const tracked = this.#claims.get(owner);
-    if (!tracked) return;
-    if (kind === 'revoke') return tracked.subject.revoke();
-    const link = this.topology.linkFor(tracked.lock);
-    const trusted =
-      !(link instanceof StoreError) && !link.problem && link.watch.requiredReplicas === 0;
-    tracked.pushed(Number(token), Number(ticket), trusted);
-  }
-}
-
-class ReleaseOperation implements Operation<number> {
-  readonly name = 'release';
-
-  constructor(
-    readonly subject: Subject,
-    readonly lock: string,
-    readonly amount: number,
-    private readonly receiver: Receiver<boolean>,
-  ) {}
-
-  resolve(owned: number): void {
-    this.receiver.resolve(owned > 0);
-  }
-
-  reject(error: unknown): void {
-    this.receiver.reject(error);
+    const [, kind, owner = ''] = MESSAGE.exec(message) ?? [];
+    this.#claims.get(owner)?.[kind as 'wake' | 'revoke']();
   }
 }
 

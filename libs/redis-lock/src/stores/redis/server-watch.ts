@@ -14,7 +14,7 @@ const LONGEST_DEFAULT_GRACE = 60_000;
 /** What is known of the server behind one address, and what that means for granting locks. */
 export class ServerWatch {
   runId: string | undefined;
-  /** The bounds of the grace, and a name for this server's time as primary. */
+  /** A name for this server's time as primary, then the bounds of its grace. */
   reign = '';
   isReplica = false;
   /** Why the server must grant nothing, whatever it says. */
@@ -81,7 +81,7 @@ export class ServerWatch {
   }
 
   #beginReign(info: InfoFields, replaced: boolean): void {
-    this.reign = `${this.#grace} ${this.#longestGrace} ${this.runId} ${info.master_replid}`;
+    this.reign = `${this.runId} ${info.master_replid} ${this.#grace} ${this.#longestGrace}`;
     this.#replicas = new ReplicaCount(this.runId!, this.#arbiter, this.#grace);
     if (replaced) {
       this.#replacesAnother = false;

@@ -18,8 +18,8 @@ export class RedlockNode extends RedisLockStore {
     return this.send('fence', claim, token, Boolean);
   }
 
-  /** Yields a grant that is not part of a majority to a waiter with an older ticket. */
-  standAside(claim: Claim, ticket: number): Promise<boolean> {
-    return this.send('standAside', claim, ticket, Boolean);
+  /** Gives back the grant with this token. With a ticket, only if an older one is waiting. */
+  standAside({ key, owner, mode, ttl }: Claim, token: number, ticket: number): Promise<boolean> {
+    return this.send('standAside', { key, mode, ttl, owner: `${token} ${owner}` }, ticket, Boolean);
   }
 }

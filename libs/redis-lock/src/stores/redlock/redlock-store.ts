@@ -17,48 +17,15 @@ import { readSource, SAFETY_READERS } from '../redis/options.js';
 import type { RedisSafetyOptions, RedisSource } from '../redis/options.js';
 import { RedlockNode } from './redlock-node.js';
 import { listByMajority, mergeStates } from './merge.js';
-import { majorityOf, vote } from './vote.js';
+import { NodeClaim, runRound } from './round.js';
+import { majorityOf, STRAGGLER_WAIT, vote } from './vote.js';
 
 export interface RedlockStoreOptions extends RedisSafetyOptions {
   /** Three or more independent Redis servers. */
   nodes: readonly RedisSource[];
 }
 
-/** How long an answered majority waits for slow nodes that could still change its verdict. */
-const STRAGGLER_WAIT = 20;
-const FIRST_SPLIT_RETRY = 5;
-
-/** One claim as the nodes see it. What one node says is only a reason to ask them all. */
-class NodeClaim implements Claim {
-  readonly key: string;
-  readonly owner: string;
-  readonly ttl: number;
-  readonly mode = 'write';
-  readonly queue: boolean;
-  /** From this process's clock, which can affect only the order of waiters. */
-  readonly ticket = Math.round((performance.timeOrigin + performance.now()) * 1000);
-  splitRetry = FIRST_SPLIT_RETRY;
-  /** How many times the nodes have been asked for the key. */
-  rounds = 0;
-  readonly #claim: Claim;
-
-  constructor(claim: Claim) {
-    this.#claim = claim;
-    ({ key: this.key, owner: this.owner, ttl: this.ttl, queue: this.queue } = claim);
-  }
-
-  wake(): void {
-    this.#claim.wake();
-  }
-
-  verify(): void {
-    this.#claim.verify();
-  }
-
-  revoke(): void {
-    this.#claim.verify();
-  }
-}
+const SPLIT_ROUNDS = 5;
 
 const readNodes: Reader<RedisSource[]> = (value, option) => {
   if (!Array.isArray(value) || value.length < 3) {
@@ -102,16 +69,18 @@ export class RedlockStore implements LockStore {
   async acquire(claim: Claim): Promise<Grant | Refusal> {
     this.#checkDistinct();
     const shared = this.#nodeClaim(claim);
-    const round = ++shared.rounds;
-    const ballots = this.#nodes.map((node) => node.acquireWithTicket(shared, shared.ticket));
-    const { carried, answers } = await vote(ballots, (answer) => answer.granted, STRAGGLER_WAIT);
-    if (!carried) return this.#refuse(shared, round, ballots, answers);
-    const grants = answers.filter((answer) => answer.granted);
-    const token = Math.max(...grants.map((grant) => grant.token));
-    // The next majority may share only one node with this one, so each must learn the token.
-    const fenced = this.#nodes.map((node) => node.fence(shared, token));
-    if ((await vote(fenced, Boolean, claim.ttl / 4)).carried) return { ...grants[0]!, token };
-    return this.#refuse(shared, round, ballots, answers);
+    for (let round = 1; ; round++) {
+      const startedAt = performance.now();
+      const answer = await runRound(this.#nodes, shared);
+      if (answer.granted || claim.queue) return answer;
+      if (!answer.split || round === SPLIT_ROUNDS) {
+        // A node whose reply was lost may have granted, and core releases no refused claim.
+        this.release(claim, 0).catch(() => undefined);
+        return answer;
+      }
+      // Callers that will not wait may have split the nodes between them, with nobody holding.
+      await sleep(Math.random() * 5 * (performance.now() - startedAt + 1));
+    }
   }
 
   async renew(claim: Claim, ttl: number): Promise<number> {
@@ -146,29 +115,6 @@ export class RedlockStore implements LockStore {
     await vote(ballots, () => true);
     await Promise.race([Promise.allSettled(ballots), sleep(STRAGGLER_WAIT)]);
     return [...answers];
-  }
-
-  #refuse(
-    claim: NodeClaim,
-    round: number,
-    ballots: Promise<Grant | Refusal>[],
-    answers: (Grant | Refusal)[],
-  ): Refusal {
-    // Grants that arrive after the verdict are given up in the same way.
-    this.#nodes.forEach((node, index) => {
-      const giveUp = ({ granted }: Grant | Refusal): Promise<boolean> | undefined => {
-        // A later round may be counting on this node.
-        if (!granted || round !== claim.rounds) return undefined;
-        return claim.queue ? node.standAside(claim, claim.ticket) : node.release(claim, 0);
-      };
-      ballots[index]!.then(giveUp).catch(() => undefined);
-    });
-    const refusals = answers.filter((answer) => !answer.granted);
-    const pauses = refusals.map((refusal) => refusal.retryIn!);
-    // Two waiters may each have part of the nodes, and the younger must soon stand aside.
-    if (refusals.length < answers.length) pauses.push((claim.splitRetry *= 1.5));
-    const closed = refusals.every((refusal) => refusal.closed) ? refusals[0]?.closed : undefined;
-    return { granted: false, retryIn: Math.min(...pauses, claim.ttl), closed };
   }
 
   #nodeClaim(claim: Claim): NodeClaim {

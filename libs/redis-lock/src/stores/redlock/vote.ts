@@ -1,6 +1,9 @@
 import { messageOf } from '../../core/errors.js';
 import { asStoreError, StoreError } from '../../core/store-error.js';
 
+/** How long an answered majority waits for slow nodes that could still change its verdict. */
+export const STRAGGLER_WAIT = 20;
+
 export interface Tally<Answer> {
   readonly carried: boolean;
   /** The answers that were in when the vote was settled. */

@@ -1,5 +1,5 @@
 /**
- * The server's clock, and the grace after a failover. Its key starts `<least> <most>`: a lock waits
+ * The server's clock, and the grace after a failover. Its key holds `<least> <most>`: a lock waits
  * for its own ttl, kept between those two. The key expires when the most has passed.
  */
 export const clock = `

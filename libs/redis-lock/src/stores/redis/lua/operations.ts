@@ -1,7 +1,7 @@
 /** What a batch can ask for. Each is idempotent by owner, since a request may be sent twice. */
 export const operations = `
 -- Amount: 0 to try once, 1 to queue, or the ticket to queue with.
--- Reply: the token, or { 'busy' or 'grace', milliseconds left of that, ticket }.
+-- Reply: the token, or { 'busy' or 'grace', milliseconds left of that }.
 function operations.acquire(lock, queue, owner, request)
   local mode = request.mode
   local othersFirst = serve(lock, queue, owner)
@@ -16,11 +16,11 @@ function operations.acquire(lock, queue, owner, request)
     prolong(lock, owner, mode, tonumber(request.ttl))
     return owned
   end
-  local ticket = request.amount > 0 and enqueue(queue, owner, request) or 0
+  if request.amount > 0 then enqueue(queue, owner, request) end
   local left = call('PTTL', lock)
   local grace = left == -2 and graceLeft(request.ttl) or 0
-  if grace > 0 then return { 'grace', grace, ticket } end
-  return { 'busy', left, ticket }
+  if grace > 0 then return { 'grace', grace } end
+  return { 'busy', left }
 end
 
 -- Amount: the least that the lease must last. Reply: 1 if the owner holds the key, else 0.
@@ -45,30 +45,43 @@ function operations.release(lock, queue, owner, request)
   return owned and 1 or 0
 end
 
--- Owner: the grace's bounds and the server's reign as primary, which gets one grace however many
--- clients ask for it. Amount: how much of the grace is left.
-function operations.startGrace(reignKey, _, reign, request)
-  if call('SET', reignKey, reign, 'GET') == reign then return 0 end
-  call('SET', graceKey, reign, 'PX', request.amount)
+-- Owner: the server's reign as primary, then the client's '<least> <most>' of grace. A reign gets
+-- each grace once, however many clients ask for it. Amount: how much of the most is left.
+function operations.startGrace(reignKey, _, wish, request)
+  local reign, least, most = string.match(wish, '^(.*) (%d+) (%d+)$')
+  local granted, bounds = call('GET', reignKey) or '', ',' .. least .. ' ' .. most .. ','
+  if string.sub(granted, 1, #reign) ~= reign then granted = reign end
+  if string.find(granted, bounds, 1, true) then return 0 end
+  local otherLeast, otherMost = string.match(call('GET', graceKey) or '0 0', '(%d+) (%d+)')
+  local longest = math.max(most, otherMost)
+  local length = request.amount + longest - most
+  call('SET', graceKey, math.max(least, otherLeast) .. ' ' .. longest, 'PX', length)
+  call('SET', reignKey, granted .. bounds)
   calm = false
   return 1
 end
 
 -- For Redlock. Amount: the token that a majority settled on, which later ones here must exceed.
+-- It must differ from this node's own, so that a late standAside no longer matches.
 -- Reply: 1 if the owner holds the key, else 0.
 function operations.fence(lock, _, owner, request)
   spendTokens(lock, math.max(request.amount, (peekToken(lock))), RANGE)
-  if not tokenOf(lock, owner, 'write') then return 0 end
+  local token = tokenOf(lock, owner, 'write')
+  if not token or token == request.amount then return 0 end
   call('SET', lock, string.format(DIGITS, request.amount) .. ' ' .. owner, 'KEEPTTL')
   return 1
 end
 
--- For Redlock. Amount: a ticket. An owner with too few grants yields this one to an older ticket.
-function operations.standAside(lock, queue, owner, request)
-  local older = call('ZCOUNT', queue, '(0', whole(request.amount))
-  if older == 0 or not tokenOf(lock, owner, 'write') then return 0 end
+-- For Redlock: gives back a grant that is part of no majority. Owner: '<its token> <owner>'.
+-- Amount: 0, or a ticket, with which the owner yields only to an older one and queues again.
+function operations.standAside(lock, queue, grant, request)
+  local token, owner = string.match(grant, '^(%d+) (.*)$')
+  if tokenOf(lock, owner, 'write') ~= tonumber(token) then return 0 end
+  if request.amount > 0 then
+    if call('ZCOUNT', queue, '(0', whole(request.amount)) == 0 then return 0 end
+    enqueue(queue, owner, request)
+  end
   drop(lock, owner, 'write')
-  enqueue(queue, owner, request)
   serve(lock, queue)
   return 1
 end
@@ -93,7 +106,7 @@ function operations.evict(lock, queue, _, request)
   for _, holder in ipairs(holdersOf(lock)) do
     if request.amount == -1 or request.amount == holder[3] then
       drop(lock, holder[1], holder[2])
-      if holder[3] >= 0 then notify(holder[1], 'revoke 0 0') end
+      if holder[3] >= 0 then notify(holder[1], 'revoke') end
       evicted = evicted + 1
     end
   end

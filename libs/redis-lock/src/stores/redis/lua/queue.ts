@@ -15,7 +15,7 @@ local function notify(owner, message)
   redis.pcall('PUBLISH', '${CHANNEL_PREFIX}' .. clientOf(owner), message .. ' ' .. owner)
 end
 
--- Keeps the owner's place, or gives it the last or the one asked for. Gives its ticket.
+-- Keeps the owner's place, or gives it the last or the one asked for.
 local function enqueue(queue, owner, request)
   local place = placeOf(owner, request)
   local ticket = tonumber(call('ZSCORE', queue, place))
@@ -28,15 +28,15 @@ local function enqueue(queue, owner, request)
   call('ZADD', queue, whole(ticket), place, whole(-millis() - PRESENCE), clientOf(owner))
   call('PEXPIRE', queue, PRESENCE)
   calm = false
-  return ticket
 end
 
--- Grants a free key to the head of the queue. Gives whether anyone is left waiting.
--- Such a grant ends with its client's presence, so dead waiters together cost one PRESENCE.
+-- Sets a free key aside for the head of the queue, which gets its full lease by asking again.
+-- Until then it lasts as long as that client's presence, so dead waiters together cost one
+-- PRESENCE. Gives whether anyone is left waiting.
 local function serve(lock, queue, asker)
   if calm then return false end
   while true do
-    local head = call('ZRANGEBYSCORE', queue, '(0', '+inf', 'WITHSCORES', 'LIMIT', 0, 1)
+    local head = call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', 0, 1)
     if not head[1] then
       call('DEL', queue)
       return false
@@ -46,9 +46,8 @@ local function serve(lock, queue, asker)
     local presence = -(call('ZSCORE', queue, client) or 0) - millis()
     if presence > 0 or asker and client == clientOf(asker) then
       local length = math.min(tonumber(ttl), presence > 0 and presence or PRESENCE, PRESENCE)
-      local token = graceLeft(ttl) <= 0 and take(lock, owner, mode, length)
-      if not token then return true end
-      if owner ~= asker then notify(owner, 'grant ' .. whole(token) .. ' ' .. whole(head[2])) end
+      if graceLeft(ttl) > 0 or not take(lock, owner, mode, length) then return true end
+      if owner ~= asker then notify(owner, 'wake') end
     end
     call('ZREM', queue, head[1])
   end
