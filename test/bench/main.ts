@@ -16,7 +16,7 @@ const SUITES = {
   stores: storesSuite,
   scale: scaleSuite,
 };
-const PAGE = 'docs/performance.md';
+const PAGES = ['docs/performance.md', 'docs/stores.md'];
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -38,13 +38,13 @@ const pace = {
 };
 const wanted = (row: string) => new RegExp(values.only).test(row);
 
-async function writeToPage(tables: Record<string, string>) {
-  let page = readFileSync(PAGE, 'utf8');
+async function writeToPage(path: string, tables: Record<string, string>) {
+  let page = readFileSync(path, 'utf8');
   for (const [name, text] of Object.entries(tables)) {
     const place = new RegExp(`(<!-- ${name} -->).*?(<!-- /${name} -->)`, 's');
     page = page.replace(place, (_, start: string, end: string) => `${start}\n\n${text}\n\n${end}`);
   }
-  writeFileSync(PAGE, await format(page, { ...(await resolveConfig(PAGE)), filepath: PAGE }));
+  writeFileSync(path, await format(page, { ...(await resolveConfig(path)), filepath: path }));
 }
 
 const server = await RedisServer.start();
@@ -57,7 +57,7 @@ try {
     const { tables, chart } = await SUITES[name]({ server, pace, wanted, nodes: values.node });
     console.log(await format(Object.values(tables).join('\n\n'), { parser: 'markdown' }));
     if (!values.write) continue;
-    await writeToPage({ ...tables, hardware });
+    for (const page of PAGES) await writeToPage(page, { ...tables, hardware });
     if (chart) writeFileSync('docs/images/benchmark.svg', chart);
   }
 } finally {

@@ -61,7 +61,9 @@ export class RedisServer extends ServerProcess {
 
   /** The keys that belong to a lock: all but those that the whole store shares. */
   async lockKeys() {
-    return (await this.call<string[]>('keys', '*')).filter((key) => !['token', 'grace', 'reign'].some((name) => key.includes(`\x1f${name}`)));
+    return (await this.call<string[]>('keys', '*')).filter(
+      (key) => !['token', 'grace', 'reign'].some((name) => key.includes(`\x1f${name}`)),
+    );
   }
 
   protected command() {

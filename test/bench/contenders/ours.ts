@@ -26,7 +26,7 @@ async function moduleFor({ store, options, unlocked }: OurConfig) {
           ...options,
           key: ([key]: never[]) => key!,
           observable,
-        } as never) as MethodDecorator);
+        }) as MethodDecorator);
 
   @Injectable()
   class Service {

@@ -12,7 +12,7 @@ export interface Setting {
   nodes: string[];
 }
 
-/** Gives Markdown tables, by the name of their place in docs/performance.md. */
+/** Gives Markdown tables, by the name of their place in the docs. */
 export type Suite = (
   setting: Setting,
 ) => Promise<{ tables: Record<string, string>; chart?: string }>;

@@ -37,6 +37,9 @@ function operations.release(lock, queue, owner, request)
     call('ZREM', queue, placeOf(owner, request))
   elseif request.amount > 0 then
     setLease(lock, owner, request.mode, request.amount)
+    -- The next waiter asks again, and so learns when the key will now be free.
+    local head = firstPlace(queue)
+    if head then notify(select(3, readPlace(head)), 'wake') end
   else
     drop(lock, owner, request.mode)
   end
@@ -93,7 +96,7 @@ function operations.inspect(lock, queue)
     present[client] = true
   end
   for _, place in ipairs(call('ZRANGEBYSCORE', queue, '(0', '+inf')) do
-    if present[string.match(place, '^%a+ %d+ ([^.]*)')] then places[#places + 1] = place end
+    if present[clientOf(select(3, readPlace(place)))] then places[#places + 1] = place end
   end
   return { micros(), holdersOf(lock), places }
 end

@@ -30,18 +30,21 @@ local function enqueue(queue, owner, request)
   calm = false
 end
 
+local function firstPlace(queue) return call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', 0, 1)[1] end
+local function readPlace(place) return string.match(place, '^(%a+) (%d+) (.*)$') end
+
 -- Sets a free key aside for the head of the queue, which gets its full lease by asking again.
 -- Until then it lasts as long as that client's presence, so dead waiters together cost one
 -- PRESENCE. Gives whether anyone is left waiting.
 local function serve(lock, queue, asker)
   if calm then return false end
   while true do
-    local head = call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', 0, 1)
-    if not head[1] then
+    local head = firstPlace(queue)
+    if not head then
       call('DEL', queue)
       return false
     end
-    local mode, ttl, owner = string.match(head[1], '^(%a+) (%d+) (.*)$')
+    local mode, ttl, owner = readPlace(head)
     local client = clientOf(owner)
     local presence = -(call('ZSCORE', queue, client) or 0) - millis()
     if presence > 0 or asker and client == clientOf(asker) then
@@ -49,7 +52,7 @@ local function serve(lock, queue, asker)
       if graceLeft(ttl) > 0 or not take(lock, owner, mode, length) then return true end
       if owner ~= asker then notify(owner, 'wake') end
     end
-    call('ZREM', queue, head[1])
+    call('ZREM', queue, head)
   end
 end
 `;
