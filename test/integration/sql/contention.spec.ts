@@ -8,10 +8,10 @@ import { until } from '../../support/until.js';
 const range = (length: number) => Array.from({ length }, (_, index) => index);
 
 onSqlDatabases('contention', (site) => {
-  const start = (url = site.server.url, table?: string, storeTimeout = 10_000) =>
+  const start = (url = site.server.url, table?: string) =>
     startApp({
       store: site.database.store(url, { table }),
-      storeTimeout,
+      storeTimeout: 10_000,
       defaults: { wait: 30_000, ttl: 30_000 },
     });
   const startFarAway = async (latency: number) => {
@@ -64,8 +64,7 @@ onSqlDatabases('contention', (site) => {
   );
 
   test('of single attempts that meet on a free key, exactly one wins', async () => {
-    // A refusal in such a race can take half of the timeout.
-    const apps = await Promise.all(range(4).map(() => start(undefined, undefined, 4000)));
+    const apps = await Promise.all(range(4).map(() => start()));
     for (const round of range(10)) {
       const winners = range(20).map(async (key) => {
         const tries = await Promise.all(apps.map(({ locks }) => locks.tryAcquire([round, key])));
@@ -73,6 +72,14 @@ onSqlDatabases('contention', (site) => {
       });
       expect(await Promise.all(winners)).toEqual(range(20).map(() => 1));
     }
+  });
+
+  test('a single attempt that wins says so, and keeps its token and its lease', async () => {
+    const { locks } = await start();
+    const { fencingToken } = (await locks.tryAcquire('won'))!;
+    await until(() => site.count("nest_locks WHERE lock_key = 'lock:won' AND held = 1"));
+    const unchanged = `token = ${fencingToken} AND since = token AND expires_at = since + 30000000`;
+    expect(await site.count(`nest_locks WHERE lock_key = 'lock:won' AND ${unchanged}`)).toBe(1);
   });
 
   test('a distant process is served while two near ones pass the key back and forth', async () => {

@@ -5,6 +5,7 @@ import type { Claim, Grant, Refusal } from '../../core/store.js';
 import type { Batcher } from './batcher.js';
 import type { ClaimIds } from './claim-id.js';
 import { afterWrite } from './database.js';
+import { ignore } from './driver.js';
 import { Entry } from './entry.js';
 import type { Janitor } from './janitor.js';
 import type { KeyView } from './key-view.js';
@@ -25,6 +26,8 @@ export interface Venue {
 }
 
 const UNDECIDED_PAUSE = 2;
+/** A single attempt that ends sooner than this is spared the commit that says it has won. */
+const ANNOUNCE_AFTER = 50;
 
 /** Serves the requests of one claim. The claim has at most one row, its entry, at a time. */
 export class Contender {
@@ -33,6 +36,7 @@ export class Contender {
   readonly #venue: Venue;
   #entry: Entry | undefined;
   #lastRequest: Promise<unknown> | undefined;
+  #announcement: NodeJS.Timeout | undefined;
   // Of the acquire or release under way:
   #deadline = 0;
   #wrote = false;
@@ -103,9 +107,20 @@ export class Contender {
       } else {
         const answer: Grant | Refusal = move === 'undecided' ? { granted: false } : move;
         if (!answer.granted && !queue) await this.#leave(0);
+        else if (!queue && !own.held) this.#announceSoon(entry);
         return answer;
       }
     }
+  }
+
+  /** A rival that began first but committed last is waiting for this claim to give way. */
+  #announceSoon(entry: Entry): void {
+    const { batcher, timeout } = this.#venue;
+    clearTimeout(this.#announcement);
+    this.#announcement = setTimeout(() => {
+      const writes = [entry.write('hold', 0)];
+      batcher.step({ key: this.#key, writes, deadline: now() + timeout }).catch(ignore);
+    }, ANNOUNCE_AFTER).unref();
   }
 
   /** Spares a claim that will not wait two commits, and keeps it out of the way of others. */
@@ -139,6 +154,7 @@ export class Contender {
     const entry = this.#entry;
     if (!entry) return false;
     this.#venue.room.leave(entry);
+    clearTimeout(this.#announcement);
     const view = await this.#step([entry.write('release', entry.token ? keepFor : 0)]);
     const row = view.row(entry.id);
     this.#entry = undefined;

@@ -53,7 +53,7 @@ export class Entry {
     return this.write('enter', ttl, { mode, owner: toHex(owner) });
   }
 
-  /** What to do about a view in which the row is live, or waits. `leased`: this request gave it its ttl. */
+  /** What to do when the row is live or waits. `leased`: this request gave it its ttl. */
   decide(own: Row, view: KeyView, leased: boolean): Move {
     if (this.isThrough) return this.#confirm(own, view, leased);
     if (own.place) return this.#awaitTurn(own, view);

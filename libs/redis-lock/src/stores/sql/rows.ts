@@ -51,7 +51,7 @@ export function isWaiter(row: Row): boolean {
  * What a write does to its row. Only `enter` puts a row in line, and nothing brings back one that
  * has left it, so a statement that arrives late does no harm.
  *
- * - `wait` takes a place in line, and `hold` takes a token.
+ * - `wait` takes a place in line, and `hold` takes a token. With no lease, it only sets `held`.
  * - `keep` makes or renews a keeper.
  * - `reap` ends the row if its lease has run out, and `evict` ends it in any case.
  */

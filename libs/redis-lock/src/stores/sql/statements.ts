@@ -118,7 +118,7 @@ function assignments(dialect: Dialect, table: string): string {
       ELSE ${place} END,
     token = CASE WHEN ${action} = 'hold'
       THEN GREATEST(${table}.token, ${dialect.offered('token')}) ELSE ${table}.token END,
-    since = CASE WHEN ${action} = 'hold' THEN ${now} ELSE ${table}.since END,
+    since = CASE WHEN ${action} = 'hold' AND ${leaseMs} > 0 THEN ${now} ELSE ${table}.since END,
     held = CASE WHEN ${action} = 'hold' THEN 1 ELSE ${held} END,
     lease_ms = ${leaseMs},
     action = CASE WHEN ${released} THEN 'release' ELSE ${action} END`;

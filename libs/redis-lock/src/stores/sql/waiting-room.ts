@@ -49,10 +49,8 @@ export class WaitingRoom {
     let seat = this.#byId.get(row.id);
     if (seat) return seat;
     this.#byId.set(row.id, (seat = { claim, row, movedAt: now() }));
-    this.#seats.set(
-      row.key,
-      (this.#seats.get(row.key) ?? new Map<string, Seat>()).set(row.id, seat),
-    );
+    const seats = this.#seats.get(row.key) ?? new Map<string, Seat>();
+    this.#seats.set(row.key, seats.set(row.id, seat));
     return seat;
   }
 
