@@ -1,7 +1,8 @@
+import { assignments } from './assignments.js';
 import { ORIGIN_BYTES } from './claim-id.js';
 import type { Dialect } from './dialect.js';
 import { Reads, rowColumns } from './reads.js';
-import { byPrimaryKey, ENDED, FLOOR, KEEPER, LOST, RELEASED } from './rows.js';
+import { byPrimaryKey, ENDED, FLOOR, KEEPER, LOST } from './rows.js';
 import type { RowId, Write } from './rows.js';
 
 const COLUMNS =
@@ -15,7 +16,8 @@ export class Statements {
   readonly reads: Reads;
   readonly #dialect: Dialect;
   readonly #table: string;
-  readonly #onConflict: string;
+  /** By the actions of a batch. */
+  readonly #assignments = new Map<string, string>();
   readonly #rowColumns: string;
 
   constructor(dialect: Dialect, table: string) {
@@ -24,7 +26,6 @@ export class Statements {
     this.probe = `SELECT ${COLUMNS} FROM ${table} LIMIT 0`;
     this.create = dialect.create(table);
     this.durabilityCheck = dialect.durabilityCheck;
-    this.#onConflict = `${dialect.onConflict} ${assignments(dialect, table)}`;
     this.#rowColumns = rowColumns(dialect);
     this.reads = new Reads(dialect, table);
   }
@@ -32,7 +33,12 @@ export class Statements {
   /** One upsert serves every action, so a batch is one commit and locks only the rows it names. */
   write(writes: readonly Write[]): string {
     const values = writes.toSorted(byPrimaryKey).map((write) => this.#values(write));
-    return `INSERT INTO ${this.#table} (${COLUMNS}) VALUES ${values.join()} ${this.#onConflict}`;
+    const actions = [...new Set(writes.map((write) => write.action))].sort();
+    const changes =
+      this.#assignments.get(actions.join()) ?? assignments(this.#dialect, this.#table, actions);
+    this.#assignments.set(actions.join(), changes);
+    return `INSERT INTO ${this.#table} (${COLUMNS}) VALUES ${values.join()}
+      ${this.#dialect.onConflict} ${changes}`;
   }
 
   /** The rows of a key that have not ended, with two more columns: the owner and `since`. */
@@ -77,49 +83,10 @@ export class Statements {
     const { action, lease = 0, place, token = 0, mode = 'write', owner = '' } = write;
     const names = [write.key, write.id, owner].map((hex) => dialect.bytes(hex)).join();
     const term = `${now},${now}+${lease * 1000}`;
-    // The `place` offered is that of a row that turns out to be gone, so `since` carries the new one.
-    let state = `${ENDED},0,${token},${place ?? now},${LOST}`;
+    // The `place` offered is that of a row that turns out to be gone, so `token` carries the new one.
+    let state = `${ENDED},0,${place ?? token},${now},${LOST}`;
     if (action === 'enter') state = `0,0,${now},${term}`;
     if (action === 'keep') state = `${KEEPER},0,0,${term}`;
     return `(${names},'${mode}',${state},'${action}',${lease})`;
   }
-}
-
-/**
- * MySQL lets an assignment see those before it and PostgreSQL does not, so each one here comes
- * before any change to the columns that it reads. The exception is `place`, which asks only whether
- * the row ends, and gets the same answer from the old `expires_at` and from the new.
- */
-function assignments(dialect: Dialect, table: string): string {
-  const { now } = dialect;
-  const action = dialect.offered('action');
-  const leaseMs = dialect.offered('lease_ms');
-  const leaseEnd = `${now} + ${leaseMs} * 1000`;
-  const [expiresAt, held, place] = [`${table}.expires_at`, `${table}.held`, `${table}.place`];
-  const released = `${table}.action = 'release'`;
-  // A waiter outlives its own lease by its keeper's, so only a reap can tell that it is over.
-  const lapsed = `${expiresAt} <= ${now} AND (${action} = 'reap' OR ${place} = 0 OR ${held} = 1)`;
-  const lost = `${lapsed} OR ${action} = 'evict'`;
-  const freed = `${action} = 'release' AND ${leaseMs} = 0`;
-  return `
-    expires_at = CASE
-      WHEN ${action} = 'keep' THEN ${leaseEnd}
-      WHEN ${expiresAt} <= ${LOST} THEN ${expiresAt}
-      WHEN ${lost} THEN ${LOST}
-      WHEN ${freed} THEN ${RELEASED}
-      WHEN ${action} = 'release' THEN ${leaseEnd}
-      WHEN ${released} THEN ${expiresAt}
-      WHEN ${action} = 'wait' AND ${held} = 0 THEN ${leaseEnd}
-      WHEN ${action} IN ('hold', 'renew') THEN GREATEST(${expiresAt}, ${leaseEnd})
-      ELSE ${expiresAt} END,
-    place = CASE
-      WHEN ${expiresAt} <= ${LOST} OR ${lost} OR ${freed} THEN ${ENDED}
-      WHEN ${place} = 0 AND ${action} = 'wait' THEN ${dialect.offered('since')}
-      ELSE ${place} END,
-    token = CASE WHEN ${action} = 'hold'
-      THEN GREATEST(${table}.token, ${dialect.offered('token')}) ELSE ${table}.token END,
-    since = CASE WHEN ${action} = 'hold' AND ${leaseMs} > 0 THEN ${now} ELSE ${table}.since END,
-    held = CASE WHEN ${action} = 'hold' THEN 1 ELSE ${held} END,
-    lease_ms = ${leaseMs},
-    action = CASE WHEN ${released} THEN 'release' ELSE ${action} END`;
 }
