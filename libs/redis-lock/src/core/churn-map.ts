@@ -5,23 +5,23 @@ const MIN_DELETIONS = 500;
  * next, so one table that reaches the old generation keeps every later entry from being collected
  * young. Starting a new Map now and then cuts that chain.
  */
-export class ChurnMap<Value> {
-  #map = new Map<string, Value>();
+export class ChurnMap<Value, Key = string> {
+  #map = new Map<Key, Value>();
   #deletions = 0;
 
   get size(): number {
     return this.#map.size;
   }
 
-  get(key: string): Value | undefined {
+  get(key: Key): Value | undefined {
     return this.#map.get(key);
   }
 
-  set(key: string, value: Value): void {
+  set(key: Key, value: Value): void {
     this.#map.set(key, value);
   }
 
-  delete(key: string): void {
+  delete(key: Key): void {
     this.#map.delete(key);
     if (++this.#deletions < MIN_DELETIONS + 4 * this.#map.size) return;
     this.#deletions = 0;

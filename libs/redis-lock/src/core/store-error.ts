@@ -27,3 +27,9 @@ export class StoreError extends Error {
 export function asStoreError(error: unknown): StoreError | undefined {
   return (error as Error | undefined)?.name === 'StoreError' ? (error as StoreError) : undefined;
 }
+
+/** Rethrows the failure of a step that comes before a request can have changed any lock. */
+export function throwUnsent(error: unknown): never {
+  const known = asStoreError(error);
+  throw known ? new StoreError(known.kind, known.message, { cause: error, unsent: true }) : error;
+}

@@ -14,8 +14,9 @@ export function lockedObservable(
 ): Observable<unknown> {
   return new Observable((subscriber) => {
     const unsubscribed = new AbortController();
-    subscriber.add(() => unsubscribed.abort());
     let ran = false;
+    // Aborting is slow, and means nothing once the wait is over.
+    subscriber.add(() => void (ran || unsubscribed.abort()));
     const body = async (lock: Lock): Promise<void> => {
       ran = true;
       // A promise cannot be cancelled, so the lock is kept until it settles.

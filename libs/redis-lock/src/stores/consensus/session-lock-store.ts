@@ -1,8 +1,8 @@
 import { now } from '../../core/alarm-clock.js';
+import { throwUnsent } from '../../core/store-error.js';
 import type { Claim, Grant, Refusal, StoreContext } from '../../core/store.js';
 import type { Place } from './place.js';
 import { joinPatience, Turns } from './turns.js';
-import { throwUnsent } from './unsent.js';
 
 const REMOVAL_RETRY_DELAY = 1000;
 

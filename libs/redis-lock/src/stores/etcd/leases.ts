@@ -1,5 +1,5 @@
 import { now } from '../../core/alarm-clock.js';
-import { throwUnsent } from '../consensus/unsent.js';
+import { throwUnsent } from '../../core/store-error.js';
 import type { Connection } from './connection.js';
 
 export interface EtcdLease {

@@ -1,4 +1,3 @@
-import { nextTick } from 'node:process';
 import { setImmediate } from 'node:timers';
 import { StoreError } from '../../core/store-error.js';
 import { toCommand } from './batch.js';
@@ -38,12 +37,14 @@ export class Batcher {
   }
 
   add(operation: Operation): void {
+    const count = this.#pending.push(operation);
+    // An idle server gets work at once. For a busy one, the rest of this turn is gathered.
+    const due = count >= BATCH_SIZE || (count === 1 && this.#callsInFlight === 0);
     // A flush that may answer on the spot has to wait, since the caller has not returned yet.
-    if (this.#pending.push(operation) >= BATCH_SIZE && this.#link.healthy) return this.#flush();
+    if (due && this.#link.healthy) return this.#flush();
     if (this.#scheduled) return;
     this.#scheduled = true;
-    // An idle server gets the work at once. For a busy one, the rest of this turn is gathered.
-    (this.#callsInFlight === 0 ? nextTick : setImmediate)(this.#flushScheduled);
+    setImmediate(this.#flushScheduled);
   }
 
   announceGrace(): void {

@@ -1,8 +1,7 @@
 import { now } from '../../core/alarm-clock.js';
 import { messageOf } from '../../core/errors.js';
-import { StoreError } from '../../core/store-error.js';
+import { StoreError, throwUnsent } from '../../core/store-error.js';
 import type { LockMode, StoreContext, StoredHolder } from '../../core/store.js';
-import { throwUnsent } from '../consensus/unsent.js';
 import { afterWrite } from './database.js';
 import type { Database } from './database.js';
 import { KeyView } from './key-view.js';

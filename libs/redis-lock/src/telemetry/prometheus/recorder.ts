@@ -1,4 +1,5 @@
 import { now } from '../../core/alarm-clock.js';
+import { ChurnMap } from '../../core/churn-map.js';
 import type { CallEvent, LockEvent } from '../../core/events.js';
 import { outcomeOf } from '../outcome.js';
 import type { WaitEnd } from '../outcome.js';
@@ -22,7 +23,7 @@ export interface LiveStore {
  * from, so the end of a call whose start it missed cannot skew them.
  */
 export class Recorder {
-  readonly calls = new Map<number, LiveCall>();
+  readonly calls = new ChurnMap<LiveCall, number>();
   readonly stores = new Map<string, LiveStore>();
   readonly #seriesFor: (store: string) => StoreSeries;
 

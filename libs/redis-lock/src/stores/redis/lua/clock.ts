@@ -5,19 +5,11 @@
 export const clock = `
 local function whole(number) return string.format('%d', number) end
 
-local cachedMicros
-local function micros()
-  if not cachedMicros then
-    local time = call('TIME')
-    cachedMicros = time[1] * 1000000 + time[2]
-  end
-  return cachedMicros
-end
 local function millis() return math.floor(micros() / 1000) end
 
-local graceKey = KEYS[count + 2]
+local graceKey, grace = KEYS[count + 2], nil
 local function graceLeft(ttl)
-  local grace = not calm and call('GET', graceKey)
+  if grace == nil then grace = not calm and call('GET', graceKey) end
   if not grace then return 0 end
   local least, most = string.match(grace, '^(%d+) (%d+)')
   local passed = most - call('PTTL', graceKey)

@@ -25,10 +25,7 @@ end
 
 -- The owner's token, if it holds the key.
 local function tokenOf(lock, owner, mode)
-  if mode == 'write' then
-    local value = writersValue(lock, owner)
-    return value and tonumber(string.sub(value, 1, ${TOKEN_DIGITS}))
-  end
+  if mode == 'write' then return writersToken(lock, owner) end
   local expiry = redis.pcall('ZSCORE', lock, owner)
   return type(expiry) == 'string' and tonumber(expiry) > millis()
     and -call('ZSCORE', lock, MARK .. owner)

@@ -1,16 +1,19 @@
+import { digitsOf } from './writers.js';
+
 /** What a batch can ask for. Each is idempotent by owner, since a request may be sent twice. */
 export const operations = `
 -- Amount: 0 to try once, 1 to queue, or the ticket to queue with.
 -- Reply: the token, or { 'busy' or 'grace', milliseconds left of that }.
 function operations.acquire(lock, queue, owner, request)
   local mode = request.mode
-  local othersFirst = serve(lock, queue, owner)
-  local owned = mode == 'read' and tokenOf(lock, owner, mode)
-  if not owned then
-    local token = not othersFirst and graceLeft(request.ttl) <= 0
+  local owned = tokenOf(lock, owner, mode)
+  -- While another writer has the key, there is nobody to serve.
+  if not owned and (mode == 'read' or owned == nil) then
+    local othersFirst = serve(lock, queue, owner)
+    owned = tokenOf(lock, owner, mode)
+    local token = not owned and not othersFirst and graceLeft(request.ttl) <= 0
       and take(lock, owner, mode, request.ttl)
     if token then return token end
-    owned = mode == 'write' and tokenOf(lock, owner, mode)
   end
   if owned then
     prolong(lock, owner, mode, tonumber(request.ttl))
@@ -18,8 +21,7 @@ function operations.acquire(lock, queue, owner, request)
   end
   if request.amount > 0 then enqueue(queue, owner, request) end
   local left = call('PTTL', lock)
-  local grace = left == -2 and graceLeft(request.ttl) or 0
-  if grace > 0 then return { 'grace', grace } end
+  if left == -2 and graceLeft(request.ttl) > 0 then return { 'grace', graceLeft(request.ttl) } end
   return { 'busy', left }
 end
 
@@ -60,7 +62,7 @@ function operations.startGrace(reignKey, _, wish, request)
   local length = request.amount + longest - most
   call('SET', graceKey, math.max(least, otherLeast) .. ' ' .. longest, 'PX', length)
   call('SET', reignKey, granted .. bounds)
-  calm = false
+  calm, grace = false, nil
   return 1
 end
 
@@ -71,7 +73,7 @@ function operations.fence(lock, _, owner, request)
   spendTokens(lock, math.max(request.amount, (peekToken(lock))), RANGE)
   local token = tokenOf(lock, owner, 'write')
   if not token or token == request.amount then return 0 end
-  call('SET', lock, string.format(DIGITS, request.amount) .. ' ' .. owner, 'KEEPTTL')
+  call('SET', lock, ${digitsOf('request.amount')} .. ' ' .. owner, 'KEEPTTL')
   return 1
 end
 

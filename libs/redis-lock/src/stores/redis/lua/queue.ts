@@ -23,9 +23,10 @@ local function enqueue(queue, owner, request)
   if not ticket then
     local last = call('ZRANGE', queue, -1, -1, 'WITHSCORES')[2]
     ticket = math.max(micros(), (last or 0) + 1)
-    call('ZREMRANGEBYSCORE', queue, whole(-millis()), 0)
   end
-  call('ZADD', queue, whole(ticket), place, whole(-millis() - PRESENCE), clientOf(owner))
+  local added = call('ZADD', queue, whole(ticket), place, whole(-millis() - PRESENCE), clientOf(owner))
+  -- Each client that joins clears away those that have gone.
+  if added == 2 then call('ZREMRANGEBYSCORE', queue, whole(-millis()), 0) end
   call('PEXPIRE', queue, PRESENCE)
   calm = false
 end
@@ -35,7 +36,7 @@ local function readPlace(place) return string.match(place, '^(%a+) (%d+) (.*)$')
 
 -- Sets a free key aside for the head of the queue, which gets its full lease by asking again.
 -- Until then it lasts as long as that client's presence, so dead waiters together cost one
--- PRESENCE. Gives whether anyone is left waiting.
+-- PRESENCE. Gives false when nobody is ahead of a newcomer.
 local function serve(lock, queue, asker)
   if calm then return false end
   while true do
@@ -47,12 +48,14 @@ local function serve(lock, queue, asker)
     local mode, ttl, owner = readPlace(head)
     local client = clientOf(owner)
     local presence = -(call('ZSCORE', queue, client) or 0) - millis()
-    if presence > 0 or asker and client == clientOf(asker) then
+    local present = presence > 0 or asker and client == clientOf(asker)
+    if present then
       local length = math.min(tonumber(ttl), presence > 0 and presence or PRESENCE, PRESENCE)
       if graceLeft(ttl) > 0 or not take(lock, owner, mode, length) then return true end
       if owner ~= asker then notify(owner, 'wake') end
     end
     call('ZREM', queue, head)
+    if present and mode == 'write' then return true end
   end
 end
 `;

@@ -3,7 +3,7 @@ import { clock } from './clock.js';
 import { holders } from './holders.js';
 import { operations } from './operations.js';
 import { queue } from './queue.js';
-import { writers } from './writers.js';
+import { loneWriter, writers } from './writers.js';
 
 /**
  * KEYS: the token key, each operation's lock, the grace key, then each operation's queue.
@@ -11,13 +11,12 @@ import { writers } from './writers.js';
  * Reply: one item per operation. One that fails gives its error as a string, and fails alone.
  */
 export const SCRIPT = `
-${writers}
+local call, count = redis.call, #KEYS / 2 - 1
 
 -- One look tells whether any key of the batch has waiters, or the server is in its grace.
-local count = #KEYS / 2 - 1
 local calm = call('EXISTS', unpack(KEYS, count + 2)) == 0
-
--- Lua makes every function anew on each call, so the rest is made only when a batch needs it.
+${loneWriter}${writers}
+-- The functions for everything else are made only when a batch needs them.
 local operations
 local function loadOperations()
   operations = {}
@@ -29,7 +28,7 @@ local function perform(index, owner, name, mode, ttl, amount)
   if calm and mode == 'write' then
     local token = name == 'acquire' and takeForWriter(lock, owner, ttl)
     if token then return token end
-    if name == 'release' and amount == '0' and writersValue(lock, owner) then
+    if name == 'release' and amount == '0' and writersToken(lock, owner) then
       return call('DEL', lock)
     end
   end

@@ -1,56 +1,92 @@
 import { MAX_TURNS } from '../../../core/lease.js';
 import { TOKEN_DIGITS } from '../protocol.js';
 
+// Lua's own conversion keeps only 14 digits.
+export const digitsOf = (token: string): string => `string.format('%0${TOKEN_DIGITS}d', ${token})`;
+
+/** Declares `micros`, the server's clock. */
+const READ_CLOCK = `
+local time = call('TIME')
+local micros = time[1] * 1000000 + time[2]`;
+
+/** Turns `token`, the clock, into the start of a new range, and declares its `digits`. */
+const RESERVE_RANGE = `
+local digits = ${digitsOf('token')}
+local least = (call('SET', KEYS[1], digits, 'GET') or 0) + ${MAX_TURNS}
+if least > token then
+  token, digits = least, ${digitsOf('least')}
+  call('SET', KEYS[1], digits)
+end`;
+
+const TAKE_KEY = `call('SET', lock, digits .. ' ' .. owner, 'NX', 'PX', ttl)`;
+const IS_OWNERS = `string.sub(value, ${TOKEN_DIGITS + 2}) == owner`;
+
+/**
+ * Answers a batch of one uncontended write, as the rest of the script would. Lua makes every
+ * function anew on each call, which would double the cost of a lone request, so this has none.
+ */
+export const loneWriter = `
+if count == 1 and calm and ARGV[2] == 'write' then
+  local lock, ttl, owner = KEYS[2], ARGV[3], ARGV[6]
+  if ARGV[1] == 'acquire' then
+    ${READ_CLOCK}
+    local token = micros
+    ${RESERVE_RANGE}
+    if ${TAKE_KEY} then return { token } end
+  elseif ARGV[1] == 'release' and ARGV[4] == '0' then
+    local value = redis.pcall('GET', lock)
+    if type(value) == 'string' and ${IS_OWNERS} then return { call('DEL', lock) } end
+  end
+end
+`;
+
 /**
  * Tokens and the writer's key, which is all that an uncontended lock needs. The token key holds
  * the start of the last range that was reserved. A writer's key is the string `<token> <owner>`.
  */
 export const writers = `
-local call, RANGE = redis.call, ${MAX_TURNS}
+local RANGE = ${MAX_TURNS}
 
--- Lua's own conversion keeps only 14 digits.
-local DIGITS = '%0${TOKEN_DIGITS}d'
+local now
+local function micros()
+  if now then return now end
+  ${READ_CLOCK}
+  now = micros
+  return now
+end
 
 -- Tokens grow per key, so a whole batch shares one range and the count keeps up with the clock.
 local firstToken, firstDigits, lastRange
 local nextTokens = {}
 
-local function reserve(range)
-  call('SET', KEYS[1], string.format(DIGITS, range))
-  lastRange = range
-end
-
 local function peekToken(lock)
-  if nextTokens[lock] then return nextTokens[lock], string.format(DIGITS, nextTokens[lock]) end
+  if nextTokens[lock] then return nextTokens[lock], ${digitsOf('nextTokens[lock]')} end
   if firstToken then return firstToken, firstDigits end
-  local time = call('TIME')
-  local token = time[1] * 1000000 + time[2]
-  firstDigits = string.format(DIGITS, token)
-  local least = (call('SET', KEYS[1], firstDigits, 'GET') or 0) + RANGE
-  if least > token then
-    token, firstDigits = least, string.format(DIGITS, least)
-    reserve(token)
-  end
-  firstToken, lastRange = token, token
-  return token, firstDigits
+  local token = micros()
+  ${RESERVE_RANGE}
+  firstToken, firstDigits, lastRange = token, digits, token
+  return token, digits
 end
 
 local function spendTokens(lock, token, count)
   nextTokens[lock] = token + count
-  if token + count > lastRange + RANGE then reserve(token + count - RANGE) end
+  if token + count <= lastRange + RANGE then return end
+  lastRange = token + count - RANGE
+  call('SET', KEYS[1], ${digitsOf('lastRange')})
 end
 
 -- Gives the new holder's token, or nothing when the key is taken.
-local function takeForWriter(lock, owner, length)
+local function takeForWriter(lock, owner, ttl)
   local token, digits = peekToken(lock)
-  if not call('SET', lock, digits .. ' ' .. owner, 'NX', 'PX', length) then return end
+  if not ${TAKE_KEY} then return end
   spendTokens(lock, token, RANGE)
   return token
 end
 
--- The key's value, if the owner holds it for writing.
-local function writersValue(lock, owner)
+-- The owner's token if it holds the key for writing, false if another writer does, or else nil.
+local function writersToken(lock, owner)
   local value = redis.pcall('GET', lock)
-  return type(value) == 'string' and string.sub(value, ${TOKEN_DIGITS + 2}) == owner and value
+  if type(value) ~= 'string' then return nil end
+  return ${IS_OWNERS} and string.sub(value, 1, ${TOKEN_DIGITS}) + 0
 end
 `;
