@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { types } from 'node:util';
 import { isObservable } from 'rxjs';
 import { AlarmClock, now } from './alarm-clock.js';
 import { Call } from './call.js';
 import type { Body } from './call.js';
+import { Drain } from './drain.js';
 import { LockUsageError } from './errors.js';
 import { gather, toShare } from './gather.js';
 import type { Gathered } from './gather.js';
@@ -47,7 +47,6 @@ export const ENGINE_READERS = {
   shutdownTimeout: duration(0),
 };
 
-const DRAIN_CHECK_INTERVAL = 5;
 const LAZY_RESULT =
   'The body returned an Observable or an async generator, whose work would run after the ' +
   'release. Return a promise, or give the decorator observable: true for an Observable';
@@ -65,9 +64,8 @@ export class Engine {
   readonly stores: StoreSet;
   readonly defaults: Settings;
   readonly shutdownTimeout: number;
+  readonly #drain: Drain;
   #calls = 0;
-  #state: 'open' | 'draining' | 'drained' = 'open';
-  #drained: Promise<void> | undefined;
   #closed: Promise<void> | undefined;
 
   constructor(options: EngineOptions, logger: LockLogger) {
@@ -80,6 +78,7 @@ export class Engine {
     const app = { clock: new AlarmClock(), reporter: this.reporter, owners: new Owners(), timeout };
     this.stores = new StoreSet(app, store!, stores);
     this.stores.check(this.defaults);
+    this.#drain = new Drain(this.stores.gateways, this.shutdownTimeout);
   }
 
   /** Connects the stores. Call it once, before any lock. */
@@ -111,11 +110,11 @@ export class Engine {
 
   /** Runs a body under the lock. The keys come from `toKey` or `toKeys`. */
   run(settings: Settings, keys: string[], body: Body): Promise<unknown> {
-    if (keys.length === 1 || settings.permits === 1)
-      return this.#run(this.#call(settings, keys, body));
-    return Promise.reject(
-      this.misuse(new LockUsageError('permits needs a single key'), settings.name),
-    );
+    if (keys.length > 1 && settings.permits > 1) {
+      const error = new LockUsageError('permits needs a single key');
+      return Promise.reject(this.misuse(error, settings.name));
+    }
+    return this.#run(this.#call(settings, keys, body));
   }
 
   async #run(call: Call): Promise<unknown> {
@@ -157,7 +156,7 @@ export class Engine {
   }
 
   drain(): Promise<void> {
-    return (this.#drained ??= this.#drain());
+    return this.#drain.start();
   }
 
   /** Drains, then closes the stores. */
@@ -169,19 +168,14 @@ export class Engine {
   }
 
   #call(settings: Settings, keys: string[], body?: Body): Call {
-    const call = new Call(
-      ++this.#calls,
-      this.stores.gatewayFor(settings.store),
-      settings,
-      keys,
-      body,
-    );
+    const gateway = this.stores.gatewayFor(settings.store);
+    const call = new Call(++this.#calls, gateway, settings, keys, body);
     if (call.observed) call.emit({ type: 'requested' });
     return call;
   }
 
   #gather(call: Call): Promise<Gathered> {
-    if (this.#refuses(call)) return Promise.resolve(CLOSING);
+    if (this.#drain.refuses(call)) return Promise.resolve(CLOSING);
     try {
       return gather(call);
     } catch (error) {
@@ -190,46 +184,18 @@ export class Engine {
     }
   }
 
-  /** While draining, a holder may still take the locks that it needs to finish. */
-  #refuses(call: Call): boolean {
-    return this.#state !== 'open' && (this.#state === 'drained' || !call.outer);
-  }
-
   /** Gives undefined when a lease died on the way here and there is time to try again. */
   #begin(call: Call, gathered: Gathered): HeldLock | Miss | undefined {
     let miss = gathered;
     if (!(miss instanceof Miss)) {
       const lock = new HeldLock(call, Array.isArray(miss) ? miss : [toShare(call, miss)]);
       const { signal } = call;
-      if (!signal?.aborted && this.#state !== 'drained' && lock.begin()) return lock;
+      if (!signal?.aborted && !this.#drain.isOver && lock.begin()) return lock;
       void lock.end();
       if (!signal?.aborted && now() < call.deadline) return undefined;
       miss = signal?.aborted ? new Miss('cancelled', signal.reason) : TOO_SLOW;
     }
     call.reportMiss(miss);
     return miss;
-  }
-
-  async #drain(): Promise<void> {
-    const { gateways } = this.stores;
-    const deadline = now() + this.shutdownTimeout;
-    this.#state = 'draining';
-    const dismissWaiters = (): void => {
-      for (const { pools, lines } of gateways) {
-        for (const queue of [...pools.values(), ...lines.values()]) {
-          queue.dismiss(CLOSING, (call) => this.#refuses(call));
-        }
-      }
-    };
-    dismissWaiters();
-    while (now() < deadline && gateways.some(({ lines }) => lines.size > 0)) {
-      await sleep(DRAIN_CHECK_INTERVAL);
-    }
-    this.#state = 'drained';
-    dismissWaiters();
-    for (const { lines } of gateways) {
-      for (const line of lines.values()) for (const hold of line.holds) hold.lose('shutdown');
-    }
-    while (gateways.some(({ inFlight }) => inFlight > 0)) await sleep(DRAIN_CHECK_INTERVAL);
   }
 }

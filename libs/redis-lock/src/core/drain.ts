@@ -1,0 +1,56 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from './alarm-clock.js';
+import type { Call } from './call.js';
+import type { Gateway } from './gateway.js';
+import { CLOSING } from './miss.js';
+
+const CHECK_INTERVAL = 5;
+
+/** Winds an app's locks down: first the waiters, then the holders, then the requests in flight. */
+export class Drain {
+  readonly #gateways: readonly Gateway[];
+  readonly #timeout: number;
+  #state: 'open' | 'draining' | 'drained' = 'open';
+  #ended: Promise<void> | undefined;
+
+  constructor(gateways: readonly Gateway[], timeout: number) {
+    this.#gateways = gateways;
+    this.#timeout = timeout;
+  }
+
+  /** Whether holders have had their time, so that no body may start. */
+  get isOver(): boolean {
+    return this.#state === 'drained';
+  }
+
+  /** While draining, a holder may still take the locks that it needs to finish. */
+  refuses(call: Call): boolean {
+    return this.#state !== 'open' && (this.isOver || !call.outer);
+  }
+
+  start(): Promise<void> {
+    return (this.#ended ??= this.#run());
+  }
+
+  async #run(): Promise<void> {
+    const gateways = this.#gateways;
+    const deadline = now() + this.#timeout;
+    this.#enter('draining');
+    while (now() < deadline && gateways.some(({ lines }) => lines.size > 0)) {
+      await sleep(CHECK_INTERVAL);
+    }
+    this.#enter('drained');
+    const lines = gateways.flatMap((gateway) => gateway.lines.values());
+    for (const hold of lines.flatMap((line) => line.holds)) hold.lose('shutdown');
+    while (gateways.some(({ inFlight }) => inFlight > 0)) await sleep(CHECK_INTERVAL);
+  }
+
+  #enter(state: 'draining' | 'drained'): void {
+    this.#state = state;
+    for (const { pools, lines } of this.#gateways) {
+      for (const queue of [...pools.values(), ...lines.values()]) {
+        queue.dismiss(CLOSING, (call) => this.refuses(call));
+      }
+    }
+  }
+}
