@@ -36,6 +36,7 @@ const pace = {
   rounds: wholeNumber(1, 99)(values.rounds, '--rounds'),
   seconds: wholeNumber(1, 60)(values.seconds, '--seconds'),
 };
+if (values.write && values.only) throw new Error('--write needs whole tables: leave out --only');
 const wanted = (row: string) => new RegExp(values.only).test(row);
 
 async function writeToPage(path: string, tables: Record<string, string>) {

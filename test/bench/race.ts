@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import type { RedisServer } from '../support/redis-server.js';
 import { nextMessage, startChild } from './child.js';
 import type { Contender } from './contenders/contender.js';
@@ -94,8 +95,9 @@ export async function race(
       }
     }
   } finally {
-    for (const { children } of entrants)
-      for (const child of children) if (child.connected) child.disconnect();
+    const running = entrants.flatMap(({ children }) => children).filter((one) => one.connected);
+    for (const child of running) child.disconnect();
+    await Promise.all(running.map((child) => once(child, 'exit')));
   }
   return entrants.map(({ contender, rates, waits, commands }): Standing => ({
     contender,

@@ -4,7 +4,7 @@ import type { CallProgress, LossReason } from './events.js';
 import type { Gateway } from './gateway.js';
 import type { Lock } from './lock.js';
 import type { Miss } from './miss.js';
-import { firstOpen, openScope } from './scope.js';
+import { enterScope, firstOpen, openScope } from './scope.js';
 import type { Scope } from './scope.js';
 import type { Settings } from './settings.js';
 import { show } from './values.js';
@@ -77,11 +77,11 @@ export class Call implements Wish {
     return `The lock ${show(this.keys[0])}${others} (${this.settings.name})`;
   }
 
-  /** Gives the body once, so that a long hold does not keep its closure and arguments alive. */
-  takeBody(): Body {
+  /** Lets go of the body, so that a long hold does not keep its closure and arguments alive. */
+  startBody(scope: Scope): unknown {
     const body = this.#body!;
     this.#body = undefined;
-    return body;
+    return enterScope(scope, body);
   }
 
   emit(progress: CallProgress): void {

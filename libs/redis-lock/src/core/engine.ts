@@ -14,7 +14,7 @@ import type { LockOptions } from './options.js';
 import { Owners } from './owner.js';
 import { Reporter } from './reporter.js';
 import type { LockLogger } from './reporter.js';
-import { enterScope, leaveScope } from './scope.js';
+import { leaveScope } from './scope.js';
 import { applyOptions, BUILT_IN_SETTINGS, readPrefix } from './settings.js';
 import type { Settings } from './settings.js';
 import { StoreSet } from './store-set.js';
@@ -128,7 +128,7 @@ export class Engine {
     let outcome: unknown;
     let threw = false;
     try {
-      outcome = await enterScope(lock, call.takeBody());
+      outcome = await call.startBody(lock);
       this.#refuseLazy(call, outcome);
     } catch (error) {
       outcome = error;

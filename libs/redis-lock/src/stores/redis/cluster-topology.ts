@@ -1,24 +1,22 @@
 import type { Cluster, ClusterOptions } from 'ioredis';
-import { messageOf } from '../../core/errors.js';
 import type { StoreError } from '../../core/store-error.js';
 import { ClusterArbiter } from './cluster-arbiter.js';
-import { isReplyError, notConnected, reconnectDelay } from './connection.js';
+import { notConnected, reconnectDelay } from './connection.js';
 import { SLOTS } from './key-names.js';
 import { Link } from './link.js';
 import type { LinkSettings } from './link.js';
-import type { Subscription, Topology } from './topology.js';
+import type { Topology } from './topology.js';
 
 const REFRESH_DELAY = 50;
 /** An idle process must still notice a failover, to start the new primary's grace. */
 const REFRESH_INTERVAL = 5000;
 
 /**
- * ioredis keeps the slot map and the subscription. Commands go over our own link to each primary,
+ * ioredis keeps the slot map. Commands go over our own link to each primary,
  * since a WAIT and a server's identity belong to one connection.
  */
 export class ClusterTopology implements Topology {
   links: readonly Link[] = [];
-  subscribed = false;
   readonly tried: Promise<unknown>;
   readonly #cluster: Cluster;
   readonly #settings: LinkSettings;
@@ -28,13 +26,11 @@ export class ClusterTopology implements Topology {
   #problem = notConnected('no primary is known for the key');
   #closed = false;
 
-  constructor(template: Cluster, settings: LinkSettings, { channel, onMessage }: Subscription) {
+  constructor(template: Cluster, settings: LinkSettings) {
     this.#settings = settings;
     const overrides = {
       lazyConnect: true,
       enableReadyCheck: false,
-      enableOfflineQueue: true,
-      enableAutoPipelining: false,
       clusterRetryStrategy: (attempts: number) => (this.#closed ? null : reconnectDelay(attempts)),
       slotsRefreshInterval: REFRESH_INTERVAL,
       slotsRefreshTimeout: 500,
@@ -44,21 +40,8 @@ export class ClusterTopology implements Topology {
     cluster.on('error', () => undefined);
     cluster.on('node error', (error) => (this.#problem = notConnected(error)));
     cluster.on('refresh', () => this.#follow());
-    cluster.on('message', (_channel: string, text: string) => onMessage(text));
-    const subscribe = async (): Promise<void> => {
-      try {
-        await cluster.subscribe(channel);
-        this.subscribed = true;
-      } catch (error) {
-        this.subscribed = false;
-        if (isReplyError(error))
-          settings.context.warn(`Waiters for locks will poll: ${messageOf(error)}`);
-      }
-    };
-    let subscribing: Promise<void> | undefined;
-    cluster.on('ready', () => void (subscribing = subscribe()));
     this.tried = cluster.connect().then(
-      () => Promise.all([subscribing, ...this.links.map((link) => link.tried)]),
+      () => Promise.all(this.links.map((link) => link.tried)),
       () => undefined,
     );
   }

@@ -8,12 +8,15 @@ import type { Safety } from './options.js';
 import type { Arbiter } from './replica-count.js';
 import { readInfo } from './server-info.js';
 import { ServerWatch } from './server-watch.js';
+import { Subscriber } from './subscriber.js';
+import type { Subscription } from './subscriber.js';
 
 /** What every link of one store shares. */
 export interface LinkSettings {
   readonly context: StoreContext;
   readonly safety: Safety;
   readonly names: KeyNames;
+  readonly subscription: Subscription;
   /** A different server has taken over, and may not know our holders. */
   readonly onReplaced: () => void;
 }
@@ -34,12 +37,14 @@ const NEEDS_CLUSTER = new StoreError(
   { unsent: true },
 );
 
-/** The connection to one primary, over which its locks are taken. */
+/** The connections to one primary, over which its locks are taken. */
 export class Link {
   readonly watch: ServerWatch;
   readonly batcher: Batcher;
+  /** One per primary, since a message that crosses a Cluster's bus arrives milliseconds later. */
+  readonly subscriber: Subscriber;
   /** Resolves when the first attempt to connect has succeeded or failed. */
-  readonly tried: Promise<void>;
+  readonly tried: Promise<unknown>;
   readonly #connection: Connection;
   readonly #settings: LinkSettings;
   readonly #role: LinkRole;
@@ -48,7 +53,8 @@ export class Link {
 
   constructor(template: Redis, settings: LinkSettings, role: LinkRole) {
     let tried: () => void;
-    this.tried = new Promise((resolve) => (tried = resolve));
+    this.subscriber = new Subscriber(template, settings.context, settings.subscription);
+    this.tried = Promise.all([this.subscriber.tried, new Promise<void>((done) => (tried = done))]);
     this.#settings = settings;
     this.#role = role;
     this.watch = new ServerWatch(settings.safety, settings.context, role.arbiter, !!role.heir);
@@ -85,6 +91,7 @@ export class Link {
 
   close(): void {
     this.#connection.close();
+    this.subscriber.close();
   }
 
   async #setUp(): Promise<void> {

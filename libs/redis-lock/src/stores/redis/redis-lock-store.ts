@@ -43,7 +43,10 @@ export class RedisLockStore implements LockStore {
   readonly #template: Redis | Cluster;
   readonly #safety: Safety;
   readonly #claims = new ChurnMap<Claim>();
-  readonly #audience = { claims: this.#claims, isSubscribed: () => this.topology.subscribed };
+  readonly #audience = {
+    claims: this.#claims,
+    isSubscribed: () => this.topology.links.every(({ subscriber }) => subscriber.working),
+  };
   #names!: KeyNames;
   #open = false;
 
@@ -60,11 +63,15 @@ export class RedisLockStore implements LockStore {
     const names = new KeyNames(keyPrefixOf(template), context.prefix, isCluster(template));
     const onReplaced = (): void => this.#claims.values().forEach((claim) => claim.verify());
     this.#names = names;
-    this.topology = connect(
-      template,
-      { context, safety: this.#safety, names, onReplaced },
-      { channel: CHANNEL_PREFIX + context.clientId, onMessage: (text) => this.#hear(text) },
-    );
+    const channel = CHANNEL_PREFIX + context.clientId;
+    const subscription = { channel, onMessage: (text: string) => this.#hear(text) };
+    this.topology = connect(template, {
+      context,
+      safety: this.#safety,
+      names,
+      subscription,
+      onReplaced,
+    });
     await this.topology.tried;
     const problems = this.#links().flatMap((link) => link.watch.hazard ?? link.problem ?? []);
     const problem = problems.find(({ kind }) => kind === 'unsafe') ?? problems[0];

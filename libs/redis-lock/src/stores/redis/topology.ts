@@ -7,22 +7,15 @@ import type { Link, LinkSettings } from './link.js';
 import type { RedisSource } from './options.js';
 import { SingleTopology } from './single-topology.js';
 
-/** Finds the primary for each key, and hears what any of them publishes. */
+/** Finds the primary for each key. */
 export interface Topology {
   /** Every primary, in a stable order. */
   readonly links: readonly Link[];
-  /** Whether published messages are arriving. */
-  readonly subscribed: boolean;
   /** Resolves when the first attempt to connect has succeeded or failed. */
   readonly tried: Promise<unknown>;
   /** The key's primary, or why none is known. */
   linkFor(lock: string): Link | StoreError;
   close(): void;
-}
-
-export interface Subscription {
-  readonly channel: string;
-  readonly onMessage: (message: string) => void;
 }
 
 /** A client that is never connected, and only lends its settings. */
@@ -49,12 +42,8 @@ export function keyPrefixOf(template: Redis | Cluster): string {
   return template.options.keyPrefix || inner || '';
 }
 
-export function connect(
-  template: Redis | Cluster,
-  settings: LinkSettings,
-  subscription: Subscription,
-): Topology {
+export function connect(template: Redis | Cluster, settings: LinkSettings): Topology {
   return isCluster(template)
-    ? new ClusterTopology(template, settings, subscription)
-    : new SingleTopology(template, settings, subscription);
+    ? new ClusterTopology(template, settings)
+    : new SingleTopology(template, settings);
 }
