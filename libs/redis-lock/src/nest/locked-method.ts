@@ -93,7 +93,7 @@ export class LockedMethod {
    */
   #enclosingCall(wrapper: Method): EnclosedCall | undefined {
     for (let scope = openScope(); scope; scope = scope.outer) {
-      const call = scope.open ? this.#calls.get(scope) : undefined;
+      const call = this.#calls.get(scope);
       if (call) return call.isInside(wrapper) ? undefined : call;
     }
     return undefined;
